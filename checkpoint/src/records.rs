@@ -1,0 +1,56 @@
+//! The stored form of the state: one JSON value a key, under a format version.
+
+use rowferry_model::state::{State, Update};
+use serde::Serialize;
+
+pub(crate) const FORMAT_KEY: &str = "format";
+pub(crate) const FORMAT: u32 = 1;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fault {
+    Damaged(String),
+    Newer(u32),
+}
+
+type Entry = (Box<[u8]>, Box<[u8]>);
+
+/// The key, and the value unless the key is to be deleted.
+pub(crate) fn encode(update: &Update) -> (String, Option<Vec<u8>>) {
+    fn json(value: &impl Serialize) -> Vec<u8> {
+        serde_json::to_vec(value).expect("records have only string keys")
+    }
+    match update {
+        Update::Identity(identity) => ("identity".into(), Some(json(identity))),
+        Update::Ceiling(ceiling) => ("ceiling".into(), Some(json(ceiling))),
+        Update::Checkpoint(checkpoint) => ("checkpoint".into(), Some(json(checkpoint))),
+        Update::Table(name, table) => (format!("table/{name}"), table.as_ref().map(json)),
+        Update::Halt(reason) => ("halt".into(), reason.as_ref().map(json)),
+    }
+}
+
+pub(crate) fn decode(entries: &[Entry]) -> Result<State, Fault> {
+    let format = entries.iter().find(|(key, _)| **key == *FORMAT_KEY.as_bytes());
+    match format.and_then(|(_, value)| serde_json::from_slice(value).ok()) {
+        Some(FORMAT) => {}
+        Some(newer) if newer > FORMAT => return Err(Fault::Newer(newer)),
+        _ => return Err(Fault::Damaged("it has no format version".into())),
+    }
+    let mut state = State::default();
+    for (key, value) in entries {
+        let key = String::from_utf8_lossy(key);
+        let update = match (&*key, key.strip_prefix("table/")) {
+            (FORMAT_KEY, _) => continue,
+            ("identity", _) => serde_json::from_slice(value).map(Update::Identity),
+            ("ceiling", _) => serde_json::from_slice(value).map(Update::Ceiling),
+            ("checkpoint", _) => serde_json::from_slice(value).map(Update::Checkpoint),
+            ("halt", _) => serde_json::from_slice(value).map(Update::Halt),
+            (_, Some(name)) => serde_json::from_slice(value).map(|t| Update::Table(name.into(), t)),
+            _ => return Err(Fault::Damaged(format!("it has an unknown record {key:?}"))),
+        };
+        state.apply(update.map_err(|error| Fault::Damaged(format!("record {key:?}: {error}")))?);
+    }
+    if !state.tables.is_empty() && (state.identity.is_none() || state.checkpoint.is_none()) {
+        return Err(Fault::Damaged("it has tables but no checkpoint".into()));
+    }
+    Ok(state)
+}

@@ -1,0 +1,258 @@
+//! The TOML file. Errors give a line number but never quote the line, which may hold a password.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use rowferry_model::selection::{Pattern, Selection, TableRule};
+use rowferry_model::{Error, Result};
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use crate::known_keys::unknown_keys;
+use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Secret};
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_WORKERS: usize = 64;
+
+#[derive(Deserialize)]
+struct File {
+    name: Option<Spanned<String>>,
+    state_dir: Option<PathBuf>,
+    source: EndpointSection,
+    target: EndpointSection,
+    metrics: Option<MetricsSection>,
+    #[serde(default)]
+    snapshot: SnapshotSection,
+    #[serde(default)]
+    table: Vec<TableSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a section with a `url`")]
+struct EndpointSection {
+    url: Spanned<String>,
+    password_file: Option<PathBuf>,
+    password_env: Option<String>,
+    #[serde(default)]
+    skip: Vec<String>,
+    #[serde(default)]
+    replication: BTreeMap<String, std::num::NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a section")]
+struct MetricsSection {
+    listen: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(expecting = "a section")]
+struct SnapshotSection {
+    workers: Option<Spanned<usize>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a [[table]] section")]
+struct TableSection {
+    from: Spanned<String>,
+    to: Option<String>,
+    columns: Option<Vec<String>>,
+    #[serde(default)]
+    exclude: Vec<String>,
+    #[serde(default)]
+    rename: BTreeMap<String, String>,
+}
+
+pub fn load(path: &Path) -> Loaded {
+    let mut text = String::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    match read {
+        Ok(size) if size as u64 <= MAX_FILE_BYTES => parse(path, &text),
+        Ok(_) => (None, vec![Error::config("the file is over 8 MiB").at(path.display())]),
+        Err(error) => (None, vec![Error::config(error.to_string()).at(path.display())]),
+    }
+}
+
+fn parse(path: &Path, text: &str) -> Loaded {
+    let mut reader = Reader { folder: path.parent().unwrap_or(Path::new("")), found: Vec::new() };
+    let config = reader.read(text);
+    reader.found.sort_by_key(|(offset, _)| *offset);
+    let (mut line, mut counted) = (1, 0);
+    let locate = |(offset, error): (usize, Error)| {
+        let passed = text.as_bytes().get(counted..offset).unwrap_or_default();
+        line += passed.iter().filter(|&&byte| byte == b'\n').count();
+        counted = offset;
+        error.at(format_args!("{}, line {line}", path.display()))
+    };
+    (config, reader.found.into_iter().map(locate).collect())
+}
+
+struct Reader<'a> {
+    /// Relative paths start from here.
+    folder: &'a Path,
+    /// Problems, by byte offset.
+    found: Vec<(usize, Error)>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &str) -> Option<Config> {
+        let document = self.syntax(DeTable::parse(text))?;
+        self.found.extend(unknown_keys(document.get_ref()));
+        let file = self.syntax(File::deserialize(toml::de::Deserializer::from(document)))?;
+
+        let name = file.name.as_ref().and_then(|name| {
+            self.value(name, crate::check_name(name.get_ref())).map(|()| name.get_ref().as_str())
+        });
+        let name = name.unwrap_or(DEFAULT_NAME);
+        let source = self.value(&file.source.url, self.endpoint(&file.source, Endpoint::source));
+        let target = self.value(&file.target.url, self.endpoint(&file.target, Endpoint::target));
+        let listen = file.metrics.and_then(|metrics| metrics.listen);
+        let metrics_listen = listen.and_then(|text| self.value(&text, address(text.get_ref())));
+        let workers = file.snapshot.workers;
+        let workers = workers.and_then(|count| self.value(&count, worker_count(*count.get_ref())));
+        let rules = file.table.iter().filter_map(|table| self.value(&table.from, rule(table)));
+        let selection = Selection::new(rules.collect(), &file.source.skip);
+        let state_dir = file.state_dir.unwrap_or_else(|| crate::default_state_dir(name));
+        Some(Config {
+            name: name.to_owned(),
+            state_dir: self.folder.join(state_dir),
+            source: source?,
+            target: target?,
+            replication: file.target.replication.into_iter().map(|(k, n)| (k, n.get())).collect(),
+            selection,
+            workers: workers.unwrap_or(DEFAULT_WORKERS),
+            metrics_listen,
+        })
+    }
+
+    fn syntax<T>(&mut self, result: Result<T, toml::de::Error>) -> Option<T> {
+        let note = |error: toml::de::Error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            self.found.push((offset, Error::config(without_quoted_value(error.message()))));
+        };
+        result.map_err(note).ok()
+    }
+
+    fn value<T, U>(&mut self, place: &Spanned<U>, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.found.push((place.span().start, error))).ok()
+    }
+
+    fn endpoint(
+        &self,
+        section: &EndpointSection,
+        parse_url: fn(&str) -> Result<Endpoint>,
+    ) -> Result<Endpoint> {
+        let mut endpoint = parse_url(section.url.get_ref())?;
+        let mut passwords = (endpoint.password.take().into_iter())
+            .chain(section.password_file.as_ref().map(|path| Secret::File(self.folder.join(path))))
+            .chain(section.password_env.clone().map(Secret::Env));
+        endpoint.password = passwords.next();
+        if passwords.next().is_some() {
+            return Err(Error::config("the password is given twice")
+                .with_fix("keep one of the URL's password, password_file and password_env"));
+        }
+        Ok(endpoint)
+    }
+}
+
+/// Serde quotes a string of the wrong type, which may be a URL with its password.
+fn without_quoted_value(message: &str) -> String {
+    match (message.find(" \""), message.rfind('"')) {
+        (Some(start), Some(end)) => format!("{}{}", &message[..start], &message[end + 1..]),
+        _ => message.to_owned(),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| {
+        Error::config(format!("cannot listen on {text:?}"))
+            .with_fix("give an address and a port, like \"127.0.0.1:9464\"")
+    })
+}
+
+fn worker_count(count: usize) -> Result<usize> {
+    if (1..=MAX_WORKERS).contains(&count) {
+        return Ok(count);
+    }
+    Err(Error::config(format!("`workers` must be from 1 to {MAX_WORKERS}")))
+}
+
+fn rule(table: &TableSection) -> Result<TableRule> {
+    let from = Pattern::new(table.from.get_ref());
+    if table.to.is_some() && from.is_glob() {
+        return Err(Error::config("`to` names one table, but `from` is a glob")
+            .with_fix("give each renamed table a [[table]] of its own"));
+    }
+    if table.columns.is_some() && !table.exclude.is_empty() {
+        return Err(Error::config("this table has both `columns` and `exclude`")
+            .with_fix("keep one of them"));
+    }
+    Ok(TableRule {
+        from,
+        to: table.to.clone(),
+        columns: table.columns.clone(),
+        exclude: table.exclude.clone(),
+        rename: table.rename.clone(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENDS: &str = "[source]\nurl = 'mysql://me@db/shop'\n[target]\nurl = 'cassandra://c/k'\n";
+
+    fn problems(text: &str) -> Vec<String> {
+        parse(Path::new("f.toml"), text).1.iter().map(Error::to_string).collect()
+    }
+
+    #[test]
+    fn a_windows_file_reads_like_a_clean_one() {
+        let clean = format!("name = 'shop'\n{ENDS}[[table]]\nfrom = 'a'\nto = 'b'\n");
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let read = |text| format!("{:?}", parse(Path::new("/etc/f.toml"), text));
+        assert_eq!(read(&saved), read(&clean));
+        assert!(read(&clean).contains("/etc/shop.state") && read(&clean).ends_with("[])"));
+    }
+
+    #[test]
+    fn every_mistake_is_reported_with_its_line() {
+        let text = format!(
+            "Nmae = 'x'\n{ENDS}skip = []\n[snapshot]\nworkers = 0\n[[table]]\nfrom = 'a'\nexlude = []"
+        );
+        assert_eq!(
+            problems(&text),
+            [
+                "f.toml, line 1: unknown setting `Nmae`\n  fix: the nearest known setting is `name`",
+                "f.toml, line 6: unknown setting `skip`\n  fix: move it under [source]",
+                "f.toml, line 8: `workers` must be from 1 to 64",
+                "f.toml, line 11: unknown setting `exlude`\n  fix: the nearest known setting is `exclude`",
+            ]
+        );
+    }
+
+    #[test]
+    fn errors_never_quote_a_password() {
+        for text in [
+            "source = 'mysql://me:hunter2@db/shop'",
+            "[source]\nurl = mysql://me:hunter2@db/shop",
+            "[source]\nurl = \"mysql://me:hunter2@db/shop",
+        ] {
+            let found = problems(text).join("\n");
+            assert!(found.contains("line") && !found.contains("hunter2"), "{found}");
+        }
+    }
+
+    #[test]
+    fn a_password_file_loses_only_its_bom_and_line_end() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("pw"), "\u{feff} s3 \r\n").unwrap();
+        let text = ENDS.replace("[target]", "password_file = 'pw'\n[target]");
+        let config = parse(&folder.path().join("f.toml"), &text).0.unwrap();
+        assert_eq!(config.source.password.unwrap().reveal().unwrap(), " s3 ");
+    }
+}

@@ -1,0 +1,76 @@
+//! A pipeline's settings, from a TOML file or from command-line flags.
+
+mod endpoint;
+mod file;
+mod known_keys;
+mod secret;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use rowferry_model::selection::{Selection, TableRule};
+use rowferry_model::{Error, Result};
+
+pub use endpoint::{Endpoint, Host};
+pub use file::load;
+pub use secret::Secret;
+
+pub const DEFAULT_NAME: &str = "rowferry";
+const DEFAULT_WORKERS: usize = 4;
+const MAX_NAME_CHARS: usize = 40;
+
+/// Every problem, and the settings if they make sense in spite of those, so that a check can go
+/// on to the servers.
+pub type Loaded = (Option<Config>, Vec<Error>);
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub name: String,
+    pub state_dir: PathBuf,
+    pub source: Endpoint,
+    pub target: Endpoint,
+    /// Replicas in each data centre, for a keyspace that has to be created.
+    pub replication: BTreeMap<String, u32>,
+    pub selection: Selection,
+    pub workers: usize,
+    pub metrics_listen: Option<SocketAddr>,
+}
+
+impl Config {
+    /// The quick start with no file. With no `tables`, all are selected.
+    pub fn from_urls(name: &str, source: &str, target: &str, tables: &[String]) -> Loaded {
+        let rules = tables.iter().map(|table| TableRule::plain(table)).collect();
+        match (check_name(name), Endpoint::source(source), Endpoint::target(target)) {
+            (Ok(()), Ok(source), Ok(target)) => {
+                let config = Self {
+                    name: name.to_owned(),
+                    state_dir: default_state_dir(name),
+                    source,
+                    target,
+                    replication: BTreeMap::new(),
+                    selection: Selection::new(rules, &[]),
+                    workers: DEFAULT_WORKERS,
+                    metrics_listen: None,
+                };
+                (Some(config), Vec::new())
+            }
+            (name, source, target) => {
+                (None, [name.err(), source.err(), target.err()].into_iter().flatten().collect())
+            }
+        }
+    }
+}
+
+fn default_state_dir(name: &str) -> PathBuf {
+    PathBuf::from(format!("{name}.state"))
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if (1..=MAX_NAME_CHARS).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(Error::config(format!("{name:?} cannot name a pipeline"))
+        .with_fix(format!("use 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`")))
+}

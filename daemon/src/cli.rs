@@ -1,0 +1,107 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use rowferry_config::{Config, DEFAULT_NAME, Loaded};
+use rowferry_model::{Error, Result};
+
+/// Copies MySQL tables into Cassandra, and keeps them equal from the binlog.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 done, 1 failed, 2 usage, 65 halted until a person \
+    acts, 78 bad configuration or failed check."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List every problem with its fix, then the plan. Changes nothing
+    Check {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+    },
+    /// Create what is missing, copy the tables and follow the log
+    Run {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// Exit once all that was committed before the start is in the target
+        #[arg(long)]
+        until_caught_up: bool,
+    },
+    /// Return once the running daemon has applied all that is committed now
+    Wait {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// Give up after this long, such as 90s or 2h
+        #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
+        timeout: Duration,
+    },
+    /// Show each table's progress, the lag and the position, running or stopped
+    Status {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+        /// Print again every second
+        #[arg(long)]
+        watch: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct PipelineArgs {
+    /// The pipeline's TOML file
+    #[arg(short, long, value_name = "FILE", required_unless_present = "source",
+          conflicts_with_all = ["source", "target", "tables", "name"])]
+    config: Option<PathBuf>,
+    /// With no file: the source, as mysql://user:password@host:3306/database
+    #[arg(long, value_name = "URL", requires = "target")]
+    source: Option<String>,
+    /// With no file: the target, as cassandra://host1,host2:9042/keyspace
+    #[arg(long, value_name = "URL", requires = "source")]
+    target: Option<String>,
+    /// With no file: a table's name or a glob; repeat for more [default: every table]
+    #[arg(long = "table", value_name = "NAME")]
+    tables: Vec<String>,
+    /// With no file: the pipeline's name
+    #[arg(long, default_value = DEFAULT_NAME)]
+    name: String,
+    /// Where the pipeline keeps its state [default: NAME.state]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Serve /metrics, /healthz and /readyz here while running, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<SocketAddr>,
+}
+
+impl PipelineArgs {
+    pub(crate) fn load(self) -> Loaded {
+        let (mut config, problems) = match &self.config {
+            Some(path) => rowferry_config::load(path),
+            None => {
+                let [source, target] = [self.source, self.target].map(Option::unwrap_or_default);
+                Config::from_urls(&self.name, &source, &target, &self.tables)
+            }
+        };
+        if let Some(config) = &mut config {
+            config.state_dir = self.state_dir.unwrap_or_else(|| config.state_dir.clone());
+            config.metrics_listen = self.metrics_listen.or(config.metrics_listen);
+        }
+        (config, problems)
+    }
+
+    pub(crate) fn config(self) -> Result<Config> {
+        match self.load() {
+            (Some(config), problems) if problems.is_empty() => Ok(config),
+            (_, problems) => Err(Error::from_all(&problems)),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use rowferry_checkpoint::RocksStore;
+use rowferry_config::Config;
+use rowferry_model::{Error, Result};
+use rowferry_pipeline::Pipeline;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::connector::{Ends, settings};
+use crate::http::MetricsServer;
+use crate::runtime::Tokio;
+use crate::{control, output, progress};
+
+pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {
+    let signals = [listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?];
+    let store = Arc::new(RocksStore::open(&config.state_dir)?);
+    let pipeline = Pipeline::load(settings(&config), Arc::new(Tokio), store).await?;
+    if let Some(address) = config.metrics_listen {
+        tokio::spawn(MetricsServer::bind(address).await?.serve(pipeline.clone()));
+    }
+    let (control, ends) = (control::Listener::bind(&config.state_dir)?, Ends(&config));
+
+    let has_caught_up = Cell::new(false);
+    let stop_when_caught_up = async {
+        if until_caught_up {
+            pipeline.caught_up().await;
+            has_caught_up.set(true);
+            pipeline.stop();
+        }
+        std::future::pending::<Infallible>().await
+    };
+    tokio::select! {
+        outcome = pipeline.run(&ends) => outcome?,
+        () = stop_on_signals(signals, &pipeline) => return Err(Error::retry("stopped without draining")),
+        never = stop_when_caught_up => match never {},
+        never = control.serve(&pipeline) => match never {},
+        never = progress::show(&pipeline) => match never {},
+    }
+    let position = pipeline.status().position.unwrap_or_else(|| "the start".into());
+    if has_caught_up.get() {
+        output::result(&format!("caught up at {position}"));
+    } else if until_caught_up {
+        return Err(Error::retry(format!("stopped at {position}, before catching up")));
+    } else {
+        tracing::info!("stopped at {position}");
+    }
+    Ok(())
+}
+
+fn listen(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(|error| Error::retry(format!("cannot listen for signals: {error}")))
+}
+
+/// The first signal drains the pipeline. Returns at the second.
+async fn stop_on_signals([mut terminate, mut interrupt]: [Signal; 2], pipeline: &Pipeline) {
+    let mut next = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    next().await;
+    tracing::info!("draining; a second signal stops at once");
+    pipeline.stop();
+    next().await;
+}

@@ -1,0 +1,51 @@
+use std::time::Duration;
+
+use rowferry_config::Config;
+use rowferry_model::{Error, Result};
+use rowferry_pipeline::{Activity, Phase};
+
+use super::status::current;
+use crate::control::Client;
+use crate::progress;
+
+const LOOK_FOR_DAEMON_EVERY: Duration = Duration::from_millis(25);
+
+pub(crate) async fn wait(config: &Config, timeout: Duration) -> Result<()> {
+    match tokio::time::timeout(timeout, until_caught_up(config)).await {
+        Ok(outcome) => outcome,
+        Err(_) => Err(explain_timeout(config, timeout).await?),
+    }
+}
+
+async fn until_caught_up(config: &Config) -> Result<()> {
+    loop {
+        // A halt on record may be one that a starting daemon is about to clear, so it counts only
+        // once we have seen a daemon end.
+        if let Some(daemon) = Client::connect(&config.state_dir).await? {
+            if daemon.wait().await {
+                return Ok(());
+            }
+            if let Some(reason) = current(config).await?.halt {
+                return Err(Error::halt(reason));
+            }
+        }
+        tokio::time::sleep(LOOK_FOR_DAEMON_EVERY).await;
+    }
+}
+
+async fn explain_timeout(config: &Config, timeout: Duration) -> Result<Error> {
+    let status = current(config).await?;
+    let unfinished = status.tables.iter().find(|table| table.phase != Phase::Following);
+    let why = if let Some(reason) = status.halt {
+        return Ok(Error::halt(reason));
+    } else if status.activity == Activity::Stopped {
+        format!("no daemon is running on {}", config.state_dir.display())
+    } else if let Some(reason) = status.waiting_for.first() {
+        format!("the daemon is waiting: {reason}")
+    } else if let Some(table) = unfinished {
+        format!("{} is {}, {}", table.name, table.phase.label(), progress::describe(table))
+    } else {
+        format!("the lag is {} s", status.lag_seconds.unwrap_or_default())
+    };
+    Ok(Error::retry(format!("not caught up after {}: {why}", humantime::format_duration(timeout))))
+}

@@ -1,0 +1,35 @@
+//! Gives the engine the adapters and settings that the configuration names.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rowferry_config::Config;
+use rowferry_model::Result;
+use rowferry_model::log::Log;
+use rowferry_model::scan::Source;
+use rowferry_model::sink::Sink;
+use rowferry_pipeline::{Connector, Settings};
+use rowferry_sink::cassandra::Cassandra;
+use rowferry_source::mysql::Mysql;
+
+pub(crate) struct Ends<'a>(pub(crate) &'a Config);
+
+#[async_trait]
+impl Connector for Ends<'_> {
+    async fn source(&self) -> Result<(Arc<dyn Source>, Arc<dyn Log>)> {
+        let mysql = Arc::new(Mysql::connect(&self.0.source).await?);
+        Ok((mysql.clone(), mysql))
+    }
+
+    async fn sink(&self) -> Result<Arc<dyn Sink>> {
+        Ok(Arc::new(Cassandra::connect(&self.0.target, &self.0.replication).await?))
+    }
+}
+
+pub(crate) fn settings(config: &Config) -> Settings {
+    Settings {
+        name: config.name.clone(),
+        selection: Arc::new(config.selection.clone()),
+        workers: config.workers,
+    }
+}

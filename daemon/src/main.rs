@@ -1,0 +1,59 @@
+//! The `rowferry` binary: commands, and the wiring of engine, adapters and store.
+
+mod cli;
+mod commands;
+mod connector;
+mod control;
+mod http;
+mod output;
+mod progress;
+mod runtime;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use rowferry_model::{Error, ErrorKind};
+
+use crate::cli::{Cli, Command};
+
+/// The MySQL driver allocates for each cell, and rows are freed on other threads than made them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXIT_FAILED: u8 = 1;
+const EXIT_HALTED: u8 = 65;
+const EXIT_BAD_CONFIG: u8 = 78;
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    output::start_logging();
+    let outcome = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(dispatch(command));
+            runtime.shutdown_timeout(Duration::from_secs(1));
+            outcome
+        }
+        Err(error) => Err(Error::retry(format!("cannot start threads: {error}"))),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    output::error(&error);
+    ExitCode::from(match error.kind {
+        ErrorKind::Retry | ErrorKind::Replan => EXIT_FAILED,
+        ErrorKind::Halt | ErrorKind::BadRow => EXIT_HALTED,
+        ErrorKind::Config => EXIT_BAD_CONFIG,
+    })
+}
+
+async fn dispatch(command: Command) -> rowferry_model::Result<()> {
+    match command {
+        Command::Check { pipeline } => commands::check(pipeline.load()).await,
+        Command::Run { pipeline, until_caught_up } => {
+            commands::run(pipeline.config()?, until_caught_up).await
+        }
+        Command::Wait { pipeline, timeout } => commands::wait(&pipeline.config()?, timeout).await,
+        Command::Status { pipeline, json, watch } => {
+            commands::status(&pipeline.config()?, json, watch).await
+        }
+    }
+}

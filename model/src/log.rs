@@ -1,0 +1,136 @@
+//! Following a source's log.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Findings;
+use crate::schema::SourceTable;
+use crate::selection::Selection;
+use crate::time::WallTime;
+use crate::{Result, Rows};
+
+/// A transaction boundary, in a form that only its source reads and compares.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position(pub String);
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    Insert,
+    /// Takes two rows: before, then after.
+    Update,
+    Delete,
+}
+
+impl Op {
+    pub const ALL: [Op; 3] = [Op::Insert, Op::Update, Op::Delete];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Changes to one source table, in log order. Each op takes the next of `rows`.
+#[derive(Debug)]
+pub struct TableChanges {
+    /// An index into [`Subscription::tables`].
+    pub table: usize,
+    pub ops: Vec<Op>,
+    pub rows: Rows,
+}
+
+/// A stretch of the log. It may begin and end inside a transaction, and is empty when the source
+/// only says that it has nothing new.
+#[derive(Debug, Default)]
+pub struct LogBatch {
+    pub changes: Vec<TableChanges>,
+    /// The last boundary in the stretch. All changes before it are in this batch or earlier ones.
+    pub boundary: Option<Position>,
+    /// When the stretch's first transaction committed, by the source's clock.
+    pub committed_at: Option<WallTime>,
+}
+
+impl LogBatch {
+    pub fn size_bytes(&self) -> usize {
+        self.changes.iter().map(|changes| changes.rows.size_bytes()).sum()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct SubscribedTable {
+    /// Rows are delivered with these columns.
+    pub table: Arc<SourceTable>,
+    /// The table's copy sees all that this position covers, so the reader passes over it.
+    pub since: Position,
+}
+
+#[derive(Debug, Clone)]
+pub struct Subscription {
+    pub tables: Vec<SubscribedTable>,
+    /// A selected table that appears after `planned_at` ends the reading with
+    /// [`ErrorKind::Replan`](crate::ErrorKind::Replan).
+    pub selection: Arc<Selection>,
+    pub planned_at: Position,
+}
+
+/// One server's log. If another server answers at its address, calls fail with a retry error, so
+/// that the engine checks the newcomer from the start.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Read-only: can `tables` be copied and followed, from `checkpoint` if there is one?
+    async fn check(
+        &self,
+        tables: &[Arc<SourceTable>],
+        checkpoint: Option<&Position>,
+    ) -> Result<Findings>;
+
+    /// Takes the pipeline's lock. Waits long enough for a dead holder's to lapse, then halts.
+    async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>>;
+
+    /// A position that covers every commit acknowledged so far, comparable with `like`.
+    async fn end(&self, like: Option<&Position>) -> Result<Position>;
+
+    /// Whether all that lies before `other` lies before `position` too.
+    fn covers(&self, position: &Position, other: &Position) -> bool;
+
+    /// Returns once new reads see all that `checkpoint` and any earlier [`Log::end`] cover. A
+    /// commit reaches the log before it is visible. `waiting` is told what holds things up.
+    async fn barrier(&self, checkpoint: &Position, waiting: &(dyn Fn(String) + Sync))
+    -> Result<()>;
+
+    async fn follow(&self, from: &Position, tables: Subscription) -> Result<Box<dyn LogReader>>;
+
+    /// `position` is synced: the source need not keep its log before it.
+    fn confirm(&self, position: &Position);
+
+    async fn retained_bytes(&self) -> Result<u64>;
+}
+
+#[async_trait]
+pub trait LogReader: Send {
+    /// Waits for the log to move or for a sign of life, then takes what has already arrived, up
+    /// to about `max_bytes`. What it cannot deliver as changes is an error, returned after all
+    /// that came before and with no boundary beyond it.
+    async fn next(&mut self, max_bytes: usize) -> Result<LogBatch>;
+}
+
+/// Held until dropped, if it is confirmed at least every [`LOCK_CONFIRM_INTERVAL`].
+#[async_trait]
+pub trait Lock: Send + Sync {
+    /// Succeeds only if the lock has been ours ever since it was taken.
+    async fn confirm(&self) -> Result<()>;
+}
+
+pub const LOCK_CONFIRM_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);

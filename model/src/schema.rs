@@ -1,0 +1,94 @@
+//! Tables as the source has them, and as the target is to have them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Value;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: String,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// The values that a column can hold, whatever the source calls its type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Type {
+    Bool,
+    Int { bits: u8 },
+    UInt { bits: u8 },
+    Float,
+    Double,
+    Decimal,
+    Text,
+    Bytes,
+    Date,
+    Timestamp { fraction_digits: u8 },
+    Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    /// `None` if the source adapter cannot read this column.
+    pub kind: Option<Type>,
+    pub nullable: bool,
+    /// The type in the source's own words.
+    pub declared: String,
+    pub collation: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KeyPart {
+    pub column: Column,
+    pub descending: bool,
+    /// False if the index holds only a prefix of the column, and so cannot give its order.
+    pub indexed_whole: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SourceTable {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// The primary key, else a unique key on NOT NULL columns, else empty.
+    pub key: Vec<KeyPart>,
+    pub estimated_rows: u64,
+    pub estimated_row_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TargetColumn {
+    pub name: String,
+    pub kind: Type,
+    pub nullable: bool,
+    /// Where the value stands in the rows that the source delivers.
+    pub source_index: usize,
+    pub source_name: String,
+}
+
+/// The unit of state, windows and splits. One source table may feed several.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TargetTable {
+    pub name: String,
+    pub source: TableName,
+    pub columns: Vec<TargetColumn>,
+    /// Indexes into `columns` that identify a source row.
+    pub key: Vec<usize>,
+}
+
+impl TargetTable {
+    /// Names a row in an error, by its key alone.
+    pub fn describe_row(&self, row: &[Value<'_>]) -> String {
+        let part = |&at: &usize| format!("{} = {}", self.columns[at].source_name, row[at]);
+        let key: Vec<String> = self.key.iter().map(part).collect();
+        format!("table {}, key ({})", self.source, key.join(", "))
+    }
+}

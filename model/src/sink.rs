@@ -1,0 +1,76 @@
+//! Writing to a target that settles competing writes by version, cell by cell.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::schema::TargetTable;
+use crate::time::Version;
+use crate::{Error, Result, Value};
+
+/// What the target records about a table that exists.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Claim {
+    /// Differs once the table has been dropped and created again.
+    pub incarnation: String,
+    pub owner: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Inspection {
+    /// Names that the target cannot hold, and tables that do not fit.
+    pub problems: Vec<Error>,
+    /// The statements that would create what is missing.
+    pub ddl: Vec<String>,
+}
+
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// What a state is bound to. Holds no address and no secret.
+    fn identity(&self) -> String;
+
+    /// The smallest step between two versions that the target tells apart.
+    fn tick(&self) -> Duration;
+
+    /// Read-only.
+    async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection>;
+
+    /// Every table that exists, by name.
+    async fn claims(&self) -> Result<BTreeMap<String, Claim>>;
+
+    async fn has_rows(&self, table: &str) -> Result<bool>;
+
+    /// Creates the tables that are missing and marks those with no owner as `owner`'s. A rival
+    /// may win, so the caller reads [`Sink::claims`] afterwards.
+    async fn claim(&self, tables: &[Arc<TargetTable>], owner: &str) -> Result<()>;
+
+    async fn open(&self, tables: &[Arc<TargetTable>]) -> Result<Vec<Arc<dyn TableSink>>>;
+}
+
+/// Rows are given in the order of [`TargetTable::columns`].
+pub trait TableSink: Send + Sync {
+    /// Appends bytes that are equal for two rows exactly if the target takes them for one.
+    /// Fails with a bad row if the target cannot hold the key.
+    fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()>;
+
+    fn encoder(self: Arc<Self>) -> Box<dyn Encoder>;
+}
+
+/// Collects writes to distinct keys. A value that does not fit is a bad row, and adds nothing.
+pub trait Encoder: Send {
+    /// Makes the row exist, and writes each cell that is not unset.
+    fn put(&mut self, row: &[Value<'_>]) -> Result<()>;
+
+    fn delete(&mut self, row: &[Value<'_>]) -> Result<()>;
+
+    fn finish(self: Box<Self>, version: Version) -> Vec<Box<dyn Request>>;
+}
+
+/// One round trip. Requests may be sent in any order and any number of times.
+#[async_trait]
+pub trait Request: Send {
+    /// Tries once. After a partial success, a request may keep only what is left to write.
+    async fn send(&mut self) -> Result<()>;
+}

@@ -1,0 +1,23 @@
+//! Instants and versions, both in microseconds since 1970.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+
+/// A reading of a wall clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WallTime(pub i64);
+
+impl WallTime {
+    /// Zero if `earlier` is in fact later, since wall clocks step back.
+    pub fn since(self, earlier: WallTime) -> Duration {
+        Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+}
+
+/// The timestamp of a write. Of two writes to one cell, the target keeps the higher version.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version(pub i64);

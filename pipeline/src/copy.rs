@@ -1,0 +1,124 @@
+//! Copies the tables that need it, beside the running log.
+//!
+//! The copy's version is below that of every window still to come, and the barrier makes every
+//! change with a lower version visible before anything is read. So each copied cell is either
+//! current or beaten by the log, in whatever order the two arrive.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use metrics::Counter;
+use rowferry_model::log::{Log, Position};
+use rowferry_model::scan::{Isolation, Scan, Source};
+use rowferry_model::sink::Request;
+use rowferry_model::state::{CopyProgress, State};
+use rowferry_model::time::Version;
+use rowferry_model::{Result, Rows, Value};
+use rowferry_snapshot::{Job, Output};
+
+use crate::session::{Context, OpenTable};
+use crate::telemetry::snapshot_rows;
+use crate::window::project;
+use crate::writer::Writer;
+
+/// `version` was taken when the log had been applied up to `checkpoint` and no further.
+pub(crate) async fn copy_tables(
+    context: &Arc<Context>,
+    (source, log): (&dyn Source, &dyn Log),
+    tables: &[OpenTable],
+    version: Version,
+    checkpoint: &Position,
+) -> Result<()> {
+    let (mut jobs, mut destinations) = (Vec::new(), Vec::new());
+    for table in tables {
+        let rows_counter = snapshot_rows(&table.target.name);
+        let progress = |state: &State| Some(state.tables.get(&table.target.name)?.copy.clone());
+        if let Some(progress) = context.ledger.read(progress).filter(|copy| !copy.is_complete()) {
+            jobs.push(Job { scan: Scan::from(&*table.source), progress });
+            destinations.push((table.clone(), rows_counter));
+        }
+    }
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    tokio::select! {
+        biased;
+        () = context.stop.requested() => return Ok(()),
+        passed = pass_barrier(context, log, checkpoint) => passed?,
+    }
+    let scanners = source.scanners(context.settings.workers, Isolation::PerSplit).await?;
+    let writer = Writer::new(context.clone());
+    let output = Arc::new(CopyOutput { context: context.clone(), writer, destinations, version });
+    rowferry_snapshot::copy(&*context.runtime, scanners, jobs, output).await
+}
+
+async fn pass_barrier(context: &Context, log: &dyn Log, checkpoint: &Position) -> Result<()> {
+    let shown = std::sync::Mutex::new(None);
+    let show = |reason| {
+        let waiting =
+            context.monitor.waiting(format!("{reason} to become visible before the copy"));
+        *shown.lock().expect("nothing panics here") = Some(waiting);
+    };
+    log.barrier(checkpoint, &show).await
+}
+
+/// Records the log's end for each table whose copy is complete. Never returns `Ok`.
+pub(crate) async fn record_copy_ends(context: &Context, log: &dyn Log) -> Result<()> {
+    fn just_copied(state: &State) -> impl Iterator<Item = &String> {
+        let tables = state.tables.iter();
+        tables.filter(|(_, t)| t.copy_end.is_none() && t.copy.is_complete()).map(|(name, _)| name)
+    }
+    let ledger = &context.ledger;
+    while ledger.read(|state| state.tables.values().any(|table| table.copy_end.is_none())) {
+        ledger.wait_until(|state| just_copied(state).next().is_some()).await;
+        let names = ledger.read(|state| just_copied(state).cloned().collect());
+        let end = log.end(ledger.position().as_ref()).await?;
+        ledger.note_copy_end(names, &end, log);
+    }
+    std::future::pending().await
+}
+
+struct CopyOutput {
+    context: Arc<Context>,
+    writer: Writer,
+    destinations: Vec<(OpenTable, Counter)>,
+    version: Version,
+}
+
+impl CopyOutput {
+    fn encode(&self, table: &OpenTable, rows: Rows) -> Result<Vec<Box<dyn Request>>> {
+        let mut encoder = table.sink.clone().encoder();
+        let mut row = Vec::new();
+        for index in 0..rows.len() {
+            project(&table.target, &rows, index, &mut row);
+            // Any value that the target holds here was written by the log, which also clears it.
+            row.iter_mut().filter(|value| **value == Value::Null).for_each(|v| *v = Value::Unset);
+            encoder.put(&row)?;
+        }
+        Ok(encoder.finish(self.version))
+    }
+}
+
+#[async_trait]
+impl Output for CopyOutput {
+    async fn write(&self, job: usize, rows: Rows) -> Result<()> {
+        let (table, rows_counter) = &self.destinations[job];
+        let count = rows.len() as u64;
+        self.writer.send_all(self.encode(table, rows)?).await?;
+        rows_counter.increment(count);
+        Ok(())
+    }
+
+    fn record(&self, job: usize, progress: &CopyProgress) {
+        let name = &self.destinations[job].0.target.name;
+        self.context.monitor.copy_moved(name, progress.rows);
+        self.context.ledger.note_copy(name, progress);
+        if progress.is_complete() {
+            tracing::info!("copied {} rows into {name}", progress.rows);
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.context.stop.is_requested()
+    }
+}

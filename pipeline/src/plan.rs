@@ -1,0 +1,234 @@
+//! Turns the source's catalogue and the user's selection into target tables. No I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rowferry_model::Error;
+use rowferry_model::error::Findings;
+use rowferry_model::schema::{Column, SourceTable, TargetColumn, TargetTable};
+use rowferry_model::selection::{Selection, TableRule};
+
+#[derive(Debug, Clone)]
+pub struct PlannedTable {
+    pub target: Arc<TargetTable>,
+    /// An index into [`Plan::sources`].
+    pub source: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Each holds only the columns that some target takes, so that no other is ever read.
+    pub sources: Vec<Arc<SourceTable>>,
+    pub tables: Vec<PlannedTable>,
+}
+
+impl Plan {
+    pub(crate) fn new(
+        catalog: &[SourceTable],
+        selection: &Selection,
+        findings: &mut Findings,
+    ) -> Self {
+        selection.rules().iter().for_each(|rule| check_rule(rule, catalog, selection, findings));
+        let mut plan = Self::default();
+        for table in catalog {
+            let rules = selection.rules_for(&table.name);
+            if !rules.is_empty() {
+                let place = |problem: Error| problem.at(format_args!("table {}", table.name));
+                findings.problems.extend(plan.add(table, &rules).into_iter().map(place));
+            }
+        }
+        plan.check_names(findings);
+        plan
+    }
+
+    pub(crate) fn targets(&self) -> Vec<Arc<TargetTable>> {
+        self.tables.iter().map(|table| table.target.clone()).collect()
+    }
+
+    /// A table with problems gets no target, but stays among the sources for their own checks.
+    fn add(&mut self, table: &SourceTable, rules: &[&TableRule]) -> Vec<Error> {
+        let mut source = table.clone();
+        source.columns.retain(|column| rules.iter().any(|rule| takes(rule, column)));
+        let mut problems: Vec<Error> = source.columns.iter().filter_map(unsupported).collect();
+        if table.key.is_empty() {
+            problems.push(
+                Error::config("it has no primary key and no unique key on NOT NULL columns")
+                    .with_fix(format!(
+                        "add one with ALTER TABLE ... ADD PRIMARY KEY, or add {:?} to `skip`",
+                        table.name.name
+                    )),
+            );
+        }
+        for part in &table.key {
+            if !rules.iter().all(|rule| takes(rule, &part.column)) {
+                let name = &part.column.name;
+                problems.push(
+                    Error::config(format!("its key column {name} is left out"))
+                        .with_fix(format!("list {name:?} in `columns`, and not in `exclude`")),
+                );
+            }
+        }
+        if problems.is_empty() {
+            let planned = |rule: &&TableRule| PlannedTable {
+                target: Arc::new(target(&source, rule)),
+                source: self.sources.len(),
+            };
+            self.tables.extend(rules.iter().map(planned));
+        }
+        self.sources.push(Arc::new(source));
+        problems
+    }
+
+    fn check_names(&self, findings: &mut Findings) {
+        let mut feeders = BTreeMap::new();
+        for PlannedTable { target, .. } in &self.tables {
+            if let Some(other) = feeders.insert(&target.name, &target.source) {
+                let cause = format!(
+                    "the target table {} would be fed twice, from {other} and from {}",
+                    target.name, target.source
+                );
+                let fix = "merge the two [[table]] sections, or give one another `to`";
+                findings.problems.push(Error::config(cause).with_fix(fix));
+            }
+        }
+    }
+}
+
+/// Column names in settings are matched as people type them, in any letter case.
+fn is_named(column: &Column, name: &str) -> bool {
+    column.name.to_lowercase() == name.to_lowercase()
+}
+
+fn takes(rule: &TableRule, column: &Column) -> bool {
+    let lists = |names: &[String]| names.iter().any(|name| is_named(column, name));
+    rule.columns.as_deref().is_none_or(lists) && !lists(&rule.exclude)
+}
+
+fn unsupported(column: &Column) -> Option<Error> {
+    let collation = column.collation.as_ref().map_or(String::new(), |name| format!(" in {name}"));
+    column.kind.is_none().then(|| {
+        Error::config(format!(
+            "column {} is {}{collation}, which rowferry cannot read yet",
+            column.name, column.declared
+        ))
+        .with_fix(format!("convert the column, or add {:?} to `exclude`", column.name))
+    })
+}
+
+fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
+    let target_column = |(source_index, column): (usize, &Column)| {
+        let renamed = rule.rename.iter().find(|(from, _)| is_named(column, from));
+        Some(TargetColumn {
+            name: renamed.map_or(&column.name, |(_, to)| to).clone(),
+            kind: column.kind?,
+            nullable: column.nullable,
+            source_index,
+            source_name: column.name.clone(),
+        })
+    };
+    let taken = source.columns.iter().enumerate().filter(|(_, column)| takes(rule, column));
+    let columns: Vec<TargetColumn> = taken.filter_map(target_column).collect();
+    let place_of = |name: &str| columns.iter().position(|column| column.source_name == name);
+    TargetTable {
+        name: rule.target_name(&source.name).to_owned(),
+        source: source.name.clone(),
+        key: source.key.iter().filter_map(|part| place_of(&part.column.name)).collect(),
+        columns,
+    }
+}
+
+/// A misspelt name must not pass: in `exclude` it would leak the column.
+fn check_rule(
+    rule: &TableRule,
+    catalog: &[SourceTable],
+    selection: &Selection,
+    findings: &mut Findings,
+) {
+    let from = rule.from.text();
+    let matched: Vec<_> = catalog.iter().filter(|table| rule.from.matches(&table.name)).collect();
+    if !matched.iter().any(|table| selection.selects(&table.name)) {
+        if rule.from.is_glob() {
+            findings.warnings.push(format!("no table matches {from:?} yet"));
+        } else {
+            findings.problems.push(no_such_table(from, !matched.is_empty(), catalog));
+        }
+        return;
+    }
+    let named = (rule.columns.iter().flatten().map(|name| ("columns", name)))
+        .chain(rule.exclude.iter().map(|name| ("exclude", name)))
+        .chain(rule.rename.keys().map(|name| ("rename", name)));
+    for (setting, name) in named {
+        if !matched.iter().flat_map(|table| &table.columns).any(|column| is_named(column, name)) {
+            findings.problems.push(
+                Error::config(format!("`{setting}` names {name:?}, which is no column of {from}"))
+                    .with_fix("correct the name; if the column was renamed, use its new name"),
+            );
+        }
+    }
+}
+
+fn no_such_table(name: &str, skipped: bool, catalog: &[SourceTable]) -> Error {
+    if skipped {
+        return Error::config(format!("table {name} is both selected and skipped")).with_fix(
+            "remove its [[table]] or its `skip` entry; the work tables of gh-ost and \
+             pt-online-schema-change are always skipped",
+        );
+    }
+    let fix = match catalog.iter().find(|table| table.name.name.eq_ignore_ascii_case(name)) {
+        Some(table) => format!("write it as {:?}", table.name.name),
+        None => "correct the name, or grant SELECT on it; views are not replicated".to_owned(),
+    };
+    Error::config(format!("the source shows no table {name}")).with_fix(fix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::source_table;
+
+    fn plan(rules: Vec<TableRule>) -> (Plan, Vec<String>) {
+        let mut findings = Findings::default();
+        let catalog = [source_table(&["id", "Card", "total"])];
+        let plan = Plan::new(&catalog, &Selection::new(rules, &[]), &mut findings);
+        (plan, findings.problems.into_iter().map(|problem| problem.cause).collect())
+    }
+
+    #[test]
+    fn a_column_that_no_target_takes_is_not_read() {
+        let (plan, problems) = plan(vec![
+            TableRule {
+                exclude: vec!["card".into()],
+                rename: [("total".into(), "cents".into())].into(),
+                ..TableRule::plain("t")
+            },
+            TableRule {
+                to: Some("ids".into()),
+                columns: Some(vec!["id".into()]),
+                ..TableRule::plain("t")
+            },
+        ]);
+        assert_eq!(problems, [""; 0]);
+        let read: Vec<_> = plan.sources[0].columns.iter().map(|c| c.name.as_str()).collect();
+        assert_eq!(read, ["id", "total"]);
+        let layout = |table: &PlannedTable| {
+            table.target.columns.iter().map(|c| (c.name.clone(), c.source_index)).collect()
+        };
+        let layouts: Vec<Vec<_>> = plan.tables.iter().map(layout).collect();
+        assert_eq!(layouts, [vec![("id".into(), 0), ("cents".into(), 1)], vec![("id".into(), 0)]]);
+    }
+
+    #[test]
+    fn misspelt_names_and_a_missing_key_column_are_all_reported() {
+        let exclude = vec!["crad".into(), "id".into()];
+        let (_, problems) =
+            plan(vec![TableRule { exclude, ..TableRule::plain("t") }, TableRule::plain("T")]);
+        assert_eq!(
+            problems,
+            [
+                "`exclude` names \"crad\", which is no column of t",
+                "the source shows no table T",
+                "table db.t: its key column id is left out",
+            ]
+        );
+    }
+}

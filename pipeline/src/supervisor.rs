@@ -1,0 +1,143 @@
+//! Runs sessions one after another, and answers for the pipeline between and during them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rowferry_model::log::Log;
+use rowferry_model::runtime::Runtime;
+use rowferry_model::state::{State, Store, Update};
+use rowferry_model::{ErrorKind, Result};
+
+use crate::backoff::Backoff;
+use crate::ledger::Ledger;
+use crate::session::{self, Context};
+use crate::telemetry::{self, Stage};
+use crate::{Activity, Connector, Settings, Status};
+
+/// Under the 30 s that Kubernetes allows. Writes still open after it are repeated at next start.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+
+/// A session that lasted this long was no part of a run of failures.
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Pipeline {
+    context: Arc<Context>,
+}
+
+impl Pipeline {
+    pub async fn load(
+        settings: Settings,
+        runtime: Arc<dyn Runtime>,
+        store: Arc<dyn Store>,
+    ) -> Result<Self> {
+        let ledger = Ledger::load(store).await?;
+        Ok(Self { context: Arc::new(Context::new(settings, runtime, ledger)) })
+    }
+
+    /// Replicates until [`Pipeline::stop`], or until an error that no retry can mend.
+    pub async fn run(&self, connector: &dyn Connector) -> Result<()> {
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.run_sessions(connector) => outcome,
+            () = self.drain_is_over() => Ok(()),
+        };
+        self.context.live.send_replace(None);
+        let ledger = &self.context.ledger;
+        let mut saved = ledger.flush().await.map(drop);
+        if let Err(error) = &outcome {
+            saved = saved.and(ledger.commit(vec![Update::Halt(Some(error.to_string()))]).await);
+        }
+        outcome.and(saved)
+    }
+
+    /// Asks `run` to finish the writes under way, save its place and return.
+    pub fn stop(&self) {
+        self.context.stop.request();
+    }
+
+    /// Returns once all that was committed before the call is in the target, copies included.
+    pub async fn caught_up(&self) {
+        let mut live = self.context.live.subscribe();
+        let mut backoff = Backoff::new();
+        loop {
+            let Some(log) = live.borrow_and_update().clone() else {
+                let _ = live.changed().await;
+                continue;
+            };
+            tokio::select! {
+                biased;
+                _ = live.changed() => {}
+                reached = self.reach_end_of(&*log) => match reached {
+                    Ok(()) => return,
+                    // The session meets the same fault, and reports it.
+                    Err(_) => backoff.pause(&*self.context.runtime).await,
+                }
+            }
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let Context { ledger, monitor, settings, live, stop, limiter, .. } = &*self.context;
+        let mut status = ledger.read(|state| {
+            let mut status = Status::stopped(&settings.name, state);
+            monitor.add_live_figures(&mut status, state);
+            status
+        });
+        status.halt = None;
+        status.write_concurrency = Some(limiter.size());
+        if stop.is_requested() {
+            status.activity = Activity::Stopping;
+        } else if status.activity != Activity::Retrying {
+            let is_live = live.borrow().is_some();
+            status.activity = if is_live { Activity::Running } else { Activity::Starting };
+        }
+        status
+    }
+
+    async fn reach_end_of(&self, log: &dyn Log) -> Result<()> {
+        let ledger = &self.context.ledger;
+        let goal = log.end(ledger.position().as_ref()).await?;
+        let reached = |state: &State| {
+            state.checkpoint.as_ref().is_some_and(|at| log.covers(&at.position, &goal))
+                && state.tables.values().all(|table| table.caught_up)
+        };
+        ledger.wait_until(reached).await;
+        Ok(())
+    }
+
+    async fn run_sessions(&self, connector: &dyn Connector) -> Result<()> {
+        let Context { runtime, monitor, live, stop, .. } = &*self.context;
+        let mut backoff = Backoff::new();
+        loop {
+            let started = runtime.now();
+            let outcome = session::run(&self.context, connector).await;
+            live.send_replace(None);
+            let Err(error) = outcome else { return Ok(()) };
+            match error.kind {
+                ErrorKind::Replan => tracing::info!("{error}"),
+                ErrorKind::Retry => monitor.session_failed(&error),
+                ErrorKind::BadRow | ErrorKind::Halt | ErrorKind::Config => {
+                    telemetry::errors(Stage::Session, &error).increment(1);
+                    return Err(error);
+                }
+            }
+            if stop.is_requested() {
+                return Ok(());
+            }
+            if runtime.now().since(started) > HEALTHY_AFTER {
+                backoff = Backoff::new();
+            }
+            backoff.pause(&**runtime).await;
+        }
+    }
+
+    async fn drain_is_over(&self) {
+        let Context { stop, live, runtime, .. } = &*self.context;
+        stop.requested().await;
+        if live.borrow().is_some() {
+            runtime.sleep(DRAIN_LIMIT).await;
+            tracing::warn!("giving up on unacknowledged writes; the next start repeats them");
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The read-only look at both ends that `check` prints and that every session starts with.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowferry_model::error::{COPY_ALL_AFRESH, Findings};
+use rowferry_model::log::Log;
+use rowferry_model::scan::Source;
+use rowferry_model::schema::SourceTable;
+use rowferry_model::sink::{Claim, Sink};
+use rowferry_model::state::State;
+use rowferry_model::{Error, Result};
+
+use crate::admission::{Admission, admit};
+use crate::{Connector, Plan, Settings};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub plan: Plan,
+    pub findings: Findings,
+    /// The statements that `run` would send to the target.
+    pub ddl: Vec<String>,
+    /// Target tables that go on from the state. The rest are copied afresh.
+    pub resumed: BTreeSet<String>,
+}
+
+/// Lists every problem that can be found, even with one end out of reach.
+pub async fn check(connector: &dyn Connector, settings: &Settings, state: &State) -> Report {
+    let mut survey = Survey::new(settings, state);
+    let (source, sink) = futures_util::join!(connector.source(), connector.sink());
+    let source_outcome = async {
+        let (source, log) = source?;
+        survey.source(&*source, &*log).await
+    };
+    let source_failure = source_outcome.await.err();
+    let sink_failure = async { survey.target(&*sink?).await }.await.err();
+    let mut report = survey.report;
+    report.findings.problems.extend(source_failure.into_iter().chain(sink_failure));
+    report
+}
+
+pub(crate) struct Survey<'a> {
+    settings: &'a Settings,
+    state: &'a State,
+    /// Every table at the source, once that has been read.
+    catalog: Option<Vec<SourceTable>>,
+    pub(crate) report: Report,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(settings: &'a Settings, state: &'a State) -> Self {
+        Self { settings, state, catalog: None, report: Report::default() }
+    }
+
+    pub(crate) async fn source(&mut self, source: &dyn Source, log: &dyn Log) -> Result<()> {
+        if let Some(identity) = &self.state.identity {
+            self.expect_same("pipeline", &identity.name, &self.settings.name);
+            self.expect_same("source", &identity.source, &source.identity());
+        }
+        let Report { plan, findings, .. } = &mut self.report;
+        let catalog = self.catalog.insert(source.tables().await?);
+        *plan = Plan::new(catalog, &self.settings.selection, findings);
+        let checkpoint = self.state.checkpoint.as_ref().map(|checkpoint| &checkpoint.position);
+        findings.merge(log.check(&plan.sources, checkpoint).await?);
+        Ok(())
+    }
+
+    pub(crate) async fn target(&mut self, sink: &dyn Sink) -> Result<()> {
+        let identity = self.state.identity.as_ref();
+        if let Some(identity) = identity {
+            self.expect_same("target", &identity.target, &sink.identity());
+        }
+        let claims = sink.claims().await?;
+        self.check_vanished(&claims);
+        let mut admitted = Vec::new();
+        for table in self.report.plan.targets() {
+            let (recorded, claim) = (self.state.tables.get(&table.name), claims.get(&table.name));
+            let problems = &mut self.report.findings.problems;
+            match admit(&table, recorded, claim, identity.map(|identity| &*identity.owner)) {
+                Admission::Resume => drop(self.report.resumed.insert(table.name.clone())),
+                Admission::Copy => {}
+                Admission::CopyIfEmpty(refusal) => {
+                    problems.extend(sink.has_rows(&table.name).await?.then_some(refusal));
+                }
+                Admission::Refuse(refusal) => {
+                    // Making such a table fit would not mend it, so that advice would mislead.
+                    problems.push(refusal);
+                    continue;
+                }
+            }
+            admitted.push(table);
+        }
+        let inspection = sink.inspect(&admitted).await?;
+        self.report.findings.problems.extend(inspection.problems);
+        self.report.ddl = inspection.ddl;
+        Ok(())
+    }
+
+    fn expect_same(&mut self, what: &str, recorded: &str, found: &str) {
+        if recorded != found {
+            let cause = format!("the state belongs to the {what} {recorded}, not to {found}");
+            let fix = format!("give this pipeline its own state directory; or, {COPY_ALL_AFRESH}");
+            self.report.findings.problems.push(Error::halt(cause).with_fix(fix));
+        }
+    }
+
+    /// A table dropped while we were stopped must not be passed over for being out of the plan.
+    fn check_vanished(&mut self, claims: &BTreeMap<String, Claim>) {
+        let Some(catalog) = &self.catalog else { return };
+        let present: BTreeSet<_> = catalog.iter().map(|table| &table.name).collect();
+        for (name, table) in &self.state.tables {
+            let source = &table.shape.source;
+            let expected = self.settings.selection.selects(source) && claims.contains_key(name);
+            if expected && !present.contains(source) {
+                let cause = format!("table {source} was dropped or renamed, or SELECT was revoked");
+                self.report.findings.problems.push(Error::halt(cause).with_fix(format!(
+                    "to keep the target table {name} as it is, add {:?} to `skip`; or drop it",
+                    source.name
+                )));
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The loops that run beside a session's work. Each returns only with an error.
+
+use std::time::Duration;
+
+use rowferry_model::log::{LOCK_CONFIRM_INTERVAL, Lock, Log};
+use rowferry_model::sink::Sink;
+use rowferry_model::{ErrorKind, Result};
+
+use crate::enrol::verify_claims;
+use crate::session::Context;
+
+/// Bounds both the rate of syncs and the work that a crash repeats.
+const SAVE_INTERVAL: Duration = Duration::from_millis(200);
+const LOOK_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) async fn keep_lock(context: &Context, lock: &dyn Lock) -> Result<()> {
+    loop {
+        context.runtime.sleep(LOCK_CONFIRM_INTERVAL).await;
+        lock.confirm().await?;
+    }
+}
+
+pub(crate) async fn save_progress(context: &Context, log: &dyn Log) -> Result<()> {
+    loop {
+        context.ledger.wait_until_unsaved().await;
+        if let Some(synced) = context.ledger.flush().await? {
+            log.confirm(&synced);
+        }
+        context.runtime.sleep(SAVE_INTERVAL).await;
+    }
+}
+
+/// This also shows an outage of the target while there is nothing to write.
+pub(crate) async fn watch_claims(context: &Context, sink: &dyn Sink) -> Result<()> {
+    let mut outage = None;
+    loop {
+        context.runtime.sleep(LOOK_INTERVAL / if outage.is_some() { 10 } else { 1 }).await;
+        outage = match sink.claims().await {
+            Err(error) if error.kind == ErrorKind::Retry => Some(context.monitor.retrying(&error)),
+            claims => {
+                let claims = claims?;
+                context.ledger.read(|state| verify_claims(state, &claims))?;
+                None
+            }
+        };
+    }
+}
+
+pub(crate) async fn measure_retained_log(context: &Context, log: &dyn Log) -> Result<()> {
+    loop {
+        crate::telemetry::set_retained_log_bytes(log.retained_bytes().await?);
+        context.runtime.sleep(LOOK_INTERVAL).await;
+    }
+}

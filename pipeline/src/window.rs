@@ -1,0 +1,181 @@
+//! Merges a stretch of the log into one write for each target key. No I/O.
+//!
+//! All writes of a window share one version, so two to the same key must never both be sent. A
+//! merged write holds every cell that any of its changes wrote. NULL is written only where the
+//! target may hold a value, since each NULL costs a tombstone.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use hashbrown::hash_table::Entry;
+use hashbrown::{DefaultHashBuilder, HashTable};
+use rowferry_model::log::{Op, TableChanges};
+use rowferry_model::schema::TargetTable;
+use rowferry_model::sink::{Encoder, TableSink};
+use rowferry_model::{Result, Rows, Value};
+
+/// The row that a merged write takes a cell from.
+#[derive(Clone, Copy)]
+struct Origin {
+    batch: u32,
+    row: u32,
+}
+
+struct Write {
+    key: Range<usize>,
+    is_delete: bool,
+}
+
+/// One target table's part of a window.
+pub(crate) struct TableWindow<'a> {
+    table: &'a TargetTable,
+    sink: &'a dyn TableSink,
+    batches: Vec<&'a Rows>,
+    writes: Vec<Write>,
+    /// One for each column of each write. `None` leaves the cell unset.
+    origins: Vec<Option<Origin>>,
+    keys: Vec<u8>,
+    write_by_key: HashTable<usize>,
+    hasher: DefaultHashBuilder,
+    row: Vec<Value<'a>>,
+}
+
+/// Fills `out` with a source row's values in the order of the target's columns.
+pub(crate) fn project<'a>(
+    table: &TargetTable,
+    rows: &'a Rows,
+    row: usize,
+    out: &mut Vec<Value<'a>>,
+) {
+    out.clear();
+    out.extend(table.columns.iter().map(|column| rows.get(row, column.source_index)));
+}
+
+impl<'a> TableWindow<'a> {
+    pub(crate) fn new(table: &'a TargetTable, sink: &'a dyn TableSink) -> Self {
+        Self {
+            table,
+            sink,
+            batches: Vec::new(),
+            writes: Vec::new(),
+            origins: Vec::new(),
+            keys: Vec::new(),
+            write_by_key: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            row: Vec::new(),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, changes: &'a TableChanges) -> Result<()> {
+        let batch = self.batches.len() as u32;
+        self.batches.push(&changes.rows);
+        let mut next = Origin { batch, row: 0 };
+        for op in &changes.ops {
+            let first = next;
+            next.row += 1;
+            match op {
+                Op::Insert => {
+                    let write = self.write_for(first)?;
+                    self.put(write, first, None);
+                }
+                Op::Delete => {
+                    if let Some(write) = self.write_for_old(first) {
+                        self.delete(write, first);
+                    }
+                }
+                Op::Update => {
+                    self.update(first, next)?;
+                    next.row += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn encode(&self, encoder: &mut dyn Encoder) -> Result<()> {
+        let columns = &self.table.columns;
+        let mut row = Vec::with_capacity(columns.len());
+        for (write, origins) in self.writes.iter().zip(self.origins.chunks(columns.len())) {
+            row.clear();
+            row.extend(origins.iter().zip(columns).map(|(origin, column)| {
+                origin.map_or(Value::Unset, |origin| self.value(origin, column.source_index))
+            }));
+            if write.is_delete { encoder.delete(&row)? } else { encoder.put(&row)? }
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, before: Origin, after: Origin) -> Result<()> {
+        let old = self.write_for_old(before);
+        let new = self.write_for(after)?;
+        if old == Some(new) {
+            self.put(new, after, Some(before));
+            return Ok(());
+        }
+        if let Some(old) = old {
+            self.delete(old, before);
+        }
+        self.put(new, after, None);
+        Ok(())
+    }
+
+    fn put(&mut self, write: usize, after: Origin, before: Option<Origin>) {
+        // The put replaces the delete, so it must clear all that the delete would have.
+        let replaces_delete = std::mem::take(&mut self.writes[write].is_delete);
+        let width = self.table.columns.len();
+        for (at, column) in self.table.columns.iter().enumerate() {
+            let is_written = match self.value(after, column.source_index) {
+                Value::Unset => false,
+                Value::Null => {
+                    replaces_delete
+                        || before.is_some_and(|b| self.value(b, column.source_index) != Value::Null)
+                }
+                _ => true,
+            };
+            if is_written {
+                self.origins[write * width + at] = Some(after);
+            }
+        }
+    }
+
+    /// Even after an insert in this window: a replay or the copy may have landed the row before.
+    fn delete(&mut self, write: usize, before: Origin) {
+        let width = self.table.columns.len();
+        self.writes[write].is_delete = true;
+        self.origins[write * width..][..width].fill(Some(before));
+    }
+
+    /// A key that the target cannot hold was never written, so mending it at the source works.
+    fn write_for_old(&mut self, origin: Origin) -> Option<usize> {
+        self.write_for(origin).ok()
+    }
+
+    fn write_for(&mut self, origin: Origin) -> Result<usize> {
+        let Self { table, sink, batches, writes, origins, keys, write_by_key, hasher, row } = self;
+        project(table, batches[origin.batch as usize], origin.row as usize, row);
+        let start = keys.len();
+        sink.key(row, keys)?;
+        let key = &keys[start..];
+        let key_of = |&write: &usize| &keys[writes[write].key.clone()];
+        let rehash = |write: &usize| hasher.hash_one(key_of(write));
+        match write_by_key.entry(hasher.hash_one(key), |write| key_of(write) == key, rehash) {
+            Entry::Occupied(entry) => {
+                keys.truncate(start);
+                Ok(*entry.get())
+            }
+            Entry::Vacant(entry) => {
+                entry.insert(writes.len());
+                writes.push(Write { key: start..keys.len(), is_delete: false });
+                origins.resize(origins.len() + table.columns.len(), None);
+                Ok(writes.len() - 1)
+            }
+        }
+    }
+
+    fn value(&self, origin: Origin, column: usize) -> Value<'a> {
+        self.batches[origin.batch as usize].get(origin.row as usize, column)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Source this after scripts/setup. It points the tests at the installed servers, and links a
+# prebuilt RocksDB, which saves ten minutes of C++ compilation for each profile.
+
+export ROWFERRY_TOOLS="${ROWFERRY_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rowferry}"
+export ROWFERRY_MYSQL_HOME="$ROWFERRY_TOOLS/mysql-${ROWFERRY_MYSQL_VERSION:-8.4.2}"
+export ROWFERRY_CASSANDRA_HOME="$ROWFERRY_TOOLS/cassandra-5.0.9"
+export ROWFERRY_JAVA_HOME="$ROWFERRY_TOOLS/openjdk-17"
+export ROWFERRY_ROCKSDB_HOME="$ROWFERRY_TOOLS/rocksdb-11.8.1"
+export ROCKSDB_LIB_DIR="$ROWFERRY_ROCKSDB_HOME/lib"
+export RUSTFLAGS="-C link-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR"

@@ -1,0 +1,167 @@
+//! Values in the form that Cassandra's protocol carries them.
+
+use num_bigint::BigInt;
+use rowferry_model::Value;
+use rowferry_model::time::MICROS_PER_DAY;
+
+use super::layout::{CqlColumn, CqlType};
+
+pub(super) const NULL_LENGTH: i32 = -1;
+pub(super) const UNSET_LENGTH: i32 = -2;
+
+/// Why a value cannot be written.
+pub(super) type Misfit<'a> = &'a str;
+
+const OUT_OF_RANGE: Misfit<'_> = "a value that its CQL type cannot hold";
+
+/// Appends the cell's length and contents.
+#[inline]
+pub(super) fn write_cell<'a>(
+    column: &CqlColumn,
+    value: Value<'a>,
+    out: &mut Vec<u8>,
+) -> Result<(), Misfit<'a>> {
+    let start = out.len();
+    out.extend_from_slice(&[0; 4]);
+    let length = match value {
+        Value::Null => NULL_LENGTH,
+        Value::Unset => UNSET_LENGTH,
+        Value::Invalid(description) => return Err(description),
+        _ => {
+            write_contents(column, value, out).ok_or(OUT_OF_RANGE)?;
+            i32::try_from(out.len() - start - 4).map_err(|_| OUT_OF_RANGE)?
+        }
+    };
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    Ok(())
+}
+
+/// The cells of an encoded row: each one's length, and its contents.
+pub(super) fn cells(mut row: &[u8]) -> impl Iterator<Item = (i32, &[u8])> {
+    std::iter::from_fn(move || {
+        let (length, rest) = row.split_first_chunk()?;
+        let length = i32::from_be_bytes(*length);
+        let contents;
+        (contents, row) = rest.split_at(length.max(0) as usize);
+        Some((length, contents))
+    })
+}
+
+#[inline]
+fn write_contents(column: &CqlColumn, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
+    use CqlType as T;
+    match (column.cql_type, value) {
+        (T::Text, Value::Text(text)) => out.extend_from_slice(text.as_bytes()),
+        (T::Blob, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
+        (T::Boolean, Value::Bool(flag)) => out.push(flag.into()),
+        (T::Float, Value::Float(number)) => out.extend(number.to_be_bytes()),
+        (T::Double, Value::Float(number)) => out.extend(f64::from(number).to_be_bytes()),
+        (T::Double, Value::Double(number)) => out.extend(number.to_be_bytes()),
+        (T::Decimal, Value::Decimal(digits)) => write_decimal(digits, out)?,
+        (T::Date, Value::Date(days)) => out.extend(days.wrapping_sub(i32::MIN).to_be_bytes()),
+        (T::Timestamp, Value::Date(days)) => {
+            out.extend((i64::from(days) * (MICROS_PER_DAY / 1000)).to_be_bytes());
+        }
+        (T::Timestamp, Value::Timestamp(micros)) => {
+            out.extend(micros.div_euclid(1000).to_be_bytes())
+        }
+        (T::Duration, Value::Duration(micros)) => {
+            // No months and no days, since those are not fixed lengths.
+            out.extend([0, 0]);
+            write_vint(micros.checked_mul(1000)?, out);
+        }
+        (cql_type, Value::Timestamp(micros)) if column.is_micros => {
+            write_integer(cql_type, micros.rem_euclid(1000).into(), out)?;
+        }
+        (cql_type, Value::Int(number) | Value::Duration(number)) => {
+            write_integer(cql_type, number.into(), out)?;
+        }
+        (cql_type, Value::UInt(number)) => write_integer(cql_type, number.into(), out)?,
+        _ => return None,
+    }
+    Some(())
+}
+
+#[inline]
+fn write_integer(cql_type: CqlType, number: i128, out: &mut Vec<u8>) -> Option<()> {
+    match cql_type {
+        CqlType::TinyInt => out.extend(i8::try_from(number).ok()?.to_be_bytes()),
+        CqlType::SmallInt => out.extend(i16::try_from(number).ok()?.to_be_bytes()),
+        CqlType::Int => out.extend(i32::try_from(number).ok()?.to_be_bytes()),
+        CqlType::BigInt => out.extend(i64::try_from(number).ok()?.to_be_bytes()),
+        CqlType::VarInt => write_varint(number, out),
+        CqlType::Decimal => {
+            out.extend(0_i32.to_be_bytes());
+            write_varint(number, out);
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+/// Two's complement in as few bytes as hold it, as Java writes it. A partition key is hashed as
+/// bytes, so any other form would hide the row from other clients.
+fn write_varint(number: i128, out: &mut Vec<u8>) {
+    let sign_bits = if number < 0 { number.leading_ones() } else { number.leading_zeros() };
+    out.extend_from_slice(&number.to_be_bytes()[(sign_bits as usize - 1) / 8..]);
+}
+
+fn write_decimal(text: &str, out: &mut Vec<u8>) -> Option<()> {
+    const DIGITS_IN_I128: usize = 38;
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    out.extend(i32::try_from(fraction.len()).ok()?.to_be_bytes());
+    if text.len() > DIGITS_IN_I128 {
+        out.extend(format!("{whole}{fraction}").parse::<BigInt>().ok()?.to_signed_bytes_be());
+        return Some(());
+    }
+    let mut digits = whole.trim_start_matches('-').chars().chain(fraction.chars());
+    let size =
+        digits.try_fold(0, |size, digit| Some(size * 10 + i128::from(digit.to_digit(10)?)))?;
+    write_varint(if text.starts_with('-') { -size } else { size }, out);
+    Some(())
+}
+
+/// Zigzag, big-endian, with one leading 1 bit for each byte that follows the first.
+fn write_vint(number: i64, out: &mut Vec<u8>) {
+    let zigzag = ((number << 1) ^ (number >> 63)) as u64;
+    let extra = ((63 - (zigzag | 1).leading_zeros() as usize) / 7).min(8);
+    let first = out.len();
+    out.extend_from_slice(&u128::from(zigzag).to_be_bytes()[15 - extra..]);
+    out[first] |= (0xff00_u16 >> extra) as u8;
+}
+
+#[cfg(test)]
+mod tests {
+    use scylla::cluster::metadata::{ColumnType, NativeType};
+    use scylla::serialize::value::SerializeValue;
+    use scylla::serialize::writers::CellWriter;
+    use scylla::value::CqlDuration;
+
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+        let mut out = Vec::new();
+        write(&mut out);
+        out
+    }
+
+    #[test]
+    fn numbers_of_every_size_match_the_libraries() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let number = random.i128(..) >> random.u32(0..128);
+            let expected = BigInt::from(number).to_signed_bytes_be();
+            assert_eq!(written(|out| write_varint(number, out)), expected);
+            let decimal = written(|out| write_decimal(&number.to_string(), out).unwrap());
+            assert_eq!(decimal[4..], expected);
+
+            let nanoseconds = random.i64(..) >> random.u32(0..64);
+            let expected = written(|out| {
+                let duration = CqlDuration { months: 0, days: 0, nanoseconds };
+                let cql_type = ColumnType::Native(NativeType::Duration);
+                duration.serialize(&cql_type, CellWriter::new(out)).unwrap();
+            });
+            assert_eq!(written(|out| write_vint(nanoseconds, out)), expected[6..]);
+        }
+    }
+}

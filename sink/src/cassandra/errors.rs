@@ -1,0 +1,84 @@
+//! What the driver's errors mean. All but a refusal by the server count as an outage.
+
+use std::fmt::Display;
+
+use rowferry_config::Endpoint;
+use rowferry_model::Error;
+use scylla::errors::{
+    DbError, ExecutionError, NewSessionError, NextPageError, NextRowError, PagerExecutionError,
+    PrepareError, RequestAttemptError, RequestError,
+};
+
+/// The driver wraps the server's answer differently for each kind of call.
+pub(super) trait DriverError: Display {
+    fn attempt(&self) -> Option<&RequestAttemptError>;
+}
+
+impl DriverError for PrepareError {
+    fn attempt(&self) -> Option<&RequestAttemptError> {
+        let Self::AllAttemptsFailed { first_attempt } = self else { return None };
+        Some(first_attempt)
+    }
+}
+
+impl DriverError for ExecutionError {
+    fn attempt(&self) -> Option<&RequestAttemptError> {
+        let Self::LastAttemptError(attempt) = self else { return None };
+        Some(attempt)
+    }
+}
+
+impl DriverError for NextPageError {
+    fn attempt(&self) -> Option<&RequestAttemptError> {
+        let Self::RequestFailure(RequestError::LastAttemptError(attempt)) = self else {
+            return None;
+        };
+        Some(attempt)
+    }
+}
+
+impl DriverError for NextRowError {
+    fn attempt(&self) -> Option<&RequestAttemptError> {
+        let Self::NextPageError(page) = self else { return None };
+        page.attempt()
+    }
+}
+
+impl DriverError for PagerExecutionError {
+    fn attempt(&self) -> Option<&RequestAttemptError> {
+        match self {
+            Self::PrepareError(prepare) => prepare.attempt(),
+            Self::NextPageError(page) => page.attempt(),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn classify(error: impl DriverError) -> Error {
+    let Some(RequestAttemptError::DbError(kind, message)) = error.attempt() else {
+        return outage(error);
+    };
+    let cause = format!("the target says: {message}");
+    match kind {
+        DbError::Unauthorized | DbError::AuthenticationError => Error::config(cause)
+            .with_fix("GRANT CREATE, ALTER, SELECT and MODIFY on the keyspace to rowferry's role"),
+        DbError::ConfigError => Error::config(cause),
+        DbError::Invalid | DbError::SyntaxError | DbError::ProtocolError => Error::halt(cause),
+        _ => Error::retry(cause),
+    }
+}
+
+pub(super) fn outage(cause: impl Display) -> Error {
+    Error::retry(format!("cannot reach the target: {cause}"))
+}
+
+pub(super) fn connect_error(error: &NewSessionError, endpoint: &Endpoint) -> Error {
+    // A refused login lies several layers down, in types that the driver does not export.
+    let text = error.to_string();
+    if text.contains("Authentication failed") || text.contains("Authentication is required") {
+        return Error::config(format!("cannot log in to the target: {text}"))
+            .with_fix("put the role in the target URL, and its password in password_file");
+    }
+    let hosts: Vec<_> = endpoint.hosts.iter().map(ToString::to_string).collect();
+    outage(text).with_fix(format!("check that Cassandra takes clients at {}", hosts.join(", ")))
+}

@@ -1,0 +1,142 @@
+//! Cassandra, through prepared statements in unlogged batches.
+
+mod batching;
+mod catalog;
+mod cluster;
+mod cql;
+mod encode;
+mod errors;
+mod layout;
+mod limits;
+mod request;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rowferry_config::Endpoint;
+use rowferry_model::schema::TargetTable;
+use rowferry_model::sink::{Claim, Inspection, Sink, TableSink};
+use rowferry_model::{Error, Result};
+
+use self::cluster::Cluster;
+use self::layout::Layout;
+use self::limits::Limits;
+use self::table::CassandraTable;
+
+/// Cassandra has no compare-and-set for a schema. Two rivals that both found a table unowned have
+/// both written their mark by then, so at most one of them reads its own.
+const CLAIM_SETTLING: Duration = Duration::from_secs(1);
+
+const PREPARES_IN_FLIGHT: usize = 16;
+
+/// One keyspace.
+pub struct Cassandra {
+    cluster: Arc<Cluster>,
+    replication: BTreeMap<String, u32>,
+}
+
+impl Cassandra {
+    /// `replication` is for a keyspace that has to be created, and may be empty.
+    pub async fn connect(endpoint: &Endpoint, replication: &BTreeMap<String, u32>) -> Result<Self> {
+        let cluster = Arc::new(Cluster::connect(endpoint).await?);
+        Ok(Self { cluster, replication: replication.clone() })
+    }
+
+    async fn keyspace_ddl(&self) -> Result<Option<String>> {
+        if catalog::keyspace_exists(&self.cluster).await? {
+            return Ok(None);
+        }
+        let nodes = self.cluster.nodes_by_data_centre();
+        cql::create_keyspace(&self.cluster.keyspace, &self.replication, &nodes).map(Some)
+    }
+}
+
+#[async_trait]
+impl Sink for Cassandra {
+    fn identity(&self) -> String {
+        let state = self.cluster.session.get_cluster_state();
+        format!("keyspace {} in the cluster {:?}", self.cluster.keyspace, state.cluster_name())
+    }
+
+    fn tick(&self) -> Duration {
+        Duration::from_micros(1)
+    }
+
+    async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection> {
+        let (mut found, keyspace) = (Inspection::default(), &self.cluster.keyspace);
+        match self.keyspace_ddl().await {
+            Err(problem) if problem.kind == rowferry_model::ErrorKind::Config => {
+                found.problems.push(problem);
+            }
+            ddl => found.ddl.extend(ddl?),
+        }
+        let existing = catalog::tables(&self.cluster).await?;
+        for table in tables {
+            let existing = existing.get(&table.name);
+            match Layout::new(keyspace, table, existing) {
+                Ok(layout) if existing.is_none() => {
+                    found.ddl.push(cql::create_table(keyspace, &table.name, &layout, None));
+                }
+                Ok(_) => {}
+                Err(problems) => found.problems.extend(problems),
+            }
+        }
+        Ok(found)
+    }
+
+    async fn claims(&self) -> Result<BTreeMap<String, Claim>> {
+        let tables = catalog::table_options(&self.cluster).await?;
+        let claim = |(name, table): (String, catalog::TableOptions)| {
+            (name, Claim { incarnation: table.id, owner: cql::owner_in(&table.comment) })
+        };
+        Ok(tables.into_iter().map(claim).collect())
+    }
+
+    async fn has_rows(&self, table: &str) -> Result<bool> {
+        catalog::has_rows(&self.cluster, table).await
+    }
+
+    async fn claim(&self, tables: &[Arc<TargetTable>], owner: &str) -> Result<()> {
+        let (cluster, keyspace) = (&self.cluster, &self.cluster.keyspace);
+        if let Some(ddl) = self.keyspace_ddl().await? {
+            cluster.change_schema(&ddl).await?;
+        }
+        let existing = catalog::table_options(cluster).await?;
+        let unowned = |table: &Arc<TargetTable>| {
+            let found =
+                existing.get(&table.name).filter(|t| cql::owner_in(&t.comment).is_none())?;
+            Some(cql::mark_owner(keyspace, &table.name, &found.comment, owner))
+        };
+        let marks: Vec<String> = tables.iter().filter_map(unowned).collect();
+        for mark in &marks {
+            cluster.change_schema(mark).await?;
+        }
+        for table in tables.iter().filter(|table| !existing.contains_key(&table.name)) {
+            let layout = Layout::new(keyspace, table, None).map_err(|all| Error::from_all(&all))?;
+            cluster
+                .change_schema(&cql::create_table(keyspace, &table.name, &layout, Some(owner)))
+                .await?;
+        }
+        if !marks.is_empty() {
+            tokio::time::sleep(CLAIM_SETTLING).await;
+        }
+        Ok(())
+    }
+
+    async fn open(&self, tables: &[Arc<TargetTable>]) -> Result<Vec<Arc<dyn TableSink>>> {
+        let cluster = &self.cluster;
+        cluster.refresh_ring().await?;
+        let (existing, limits) = (catalog::tables(cluster).await?, Limits::read(cluster).await?);
+        let mut opening = Vec::new();
+        for table in tables {
+            let layout = Layout::new(&cluster.keyspace, table, existing.get(&table.name));
+            let layout = layout.map_err(|problems| Error::from_all(&problems))?;
+            opening.push(CassandraTable::open(cluster.clone(), table.clone(), layout, limits));
+        }
+        stream::iter(opening).boxed().buffered(PREPARES_IN_FLIGHT).try_collect().await
+    }
+}

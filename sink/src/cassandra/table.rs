@@ -1,0 +1,157 @@
+//! One open table: encodes its rows, and refuses those that Cassandra never could take.
+
+use std::sync::Arc;
+
+use rowferry_model::schema::TargetTable;
+use rowferry_model::sink::{Encoder, Request, TableSink};
+use rowferry_model::time::Version;
+use rowferry_model::{Error, Result, Value};
+use scylla::statement::prepared::PreparedStatement;
+
+use super::batching::{CELL_OVERHEAD, ROW_OVERHEAD, Write};
+use super::cluster::Cluster;
+use super::encode::write_cell;
+use super::errors::classify;
+use super::layout::{CqlColumn, Layout};
+use super::limits::Limits;
+use super::{cql, request};
+
+const MAX_KEY_BYTES: usize = 65_535;
+
+pub(super) struct CassandraTable {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) target: Arc<TargetTable>,
+    pub(super) layout: Layout,
+    pub(super) limits: Limits,
+    pub(super) insert: PreparedStatement,
+    pub(super) delete: PreparedStatement,
+}
+
+impl CassandraTable {
+    pub(super) async fn open(
+        cluster: Arc<Cluster>,
+        target: Arc<TargetTable>,
+        layout: Layout,
+        limits: Limits,
+    ) -> Result<Arc<dyn TableSink>> {
+        let (session, keyspace) = (&cluster.session, &cluster.keyspace);
+        let insert = session.prepare(cql::insert(keyspace, &target.name, &layout));
+        let delete = session.prepare(cql::delete(keyspace, &target.name, &layout));
+        let (insert, delete) = futures_util::try_join!(insert, delete).map_err(classify)?;
+        Ok(Arc::new(Self { cluster, target, layout, limits, insert, delete }))
+    }
+
+    /// Appends the key's cells, and gives the offset at which its partition key ends.
+    fn write_key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<usize> {
+        let (partition, clustering) = self.layout.key().split_at(self.layout.partition_columns);
+        // A composite partition key spends three bytes on each part.
+        let framing = if partition.len() > 1 { 3 * partition.len() } else { 0 };
+        if self.write_key_part(partition, framing, row, out)? == 0 {
+            return Err(self.bad_row(row, &partition[0], "an empty partition key"));
+        }
+        let partition_end = out.len();
+        self.write_key_part(clustering, 0, row, out)?;
+        Ok(partition_end)
+    }
+
+    fn write_key_part(
+        &self,
+        columns: &[CqlColumn],
+        mut size: usize,
+        row: &[Value<'_>],
+        out: &mut Vec<u8>,
+    ) -> Result<usize> {
+        for column in columns {
+            if matches!(row[column.from], Value::Null | Value::Unset) {
+                return Err(self.bad_row(row, column, "NULL, or an all-zero date, in a key"));
+            }
+            size += self.write_value(column, row, out)?;
+            if size > MAX_KEY_BYTES {
+                return Err(self.bad_row(row, column, "a key of 64 KiB or more"));
+            }
+        }
+        Ok(size)
+    }
+
+    /// Gives the size of the cell's contents.
+    #[inline]
+    fn write_value(
+        &self,
+        column: &CqlColumn,
+        row: &[Value<'_>],
+        out: &mut Vec<u8>,
+    ) -> Result<usize> {
+        let start = out.len();
+        write_cell(column, row[column.from], out)
+            .map_err(|misfit| self.bad_row(row, column, misfit))?;
+        Ok(out.len() - start - 4)
+    }
+
+    fn write_row(&self, row: &[Value<'_>], is_delete: bool, out: &mut Vec<u8>) -> Result<Write> {
+        let start = out.len();
+        let partition_key = start..self.write_key(row, out)?;
+        let mut weight = ROW_OVERHEAD + out.len() - start;
+        let values = if is_delete { &[] } else { &self.layout.columns[self.layout.key().len()..] };
+        for column in values {
+            weight += self.write_value(column, row, out)?;
+            weight += if matches!(row[column.from], Value::Unset) { 0 } else { CELL_OVERHEAD };
+        }
+        if weight > self.limits.mutation_bytes
+            && let Some(largest) =
+                values.iter().max_by_key(|column| row[column.from].buffer_bytes())
+        {
+            let limit = self.limits.mutation_bytes;
+            let misfit = format!("a row of {weight} bytes, over its max_mutation_size of {limit}");
+            return Err(self.bad_row(row, largest, &misfit));
+        }
+        Ok(Write {
+            cells: start..out.len(),
+            partition_key,
+            is_delete,
+            weight,
+            token: 0,
+            replicas: 0,
+        })
+    }
+
+    #[cold]
+    fn bad_row(&self, row: &[Value<'_>], column: &CqlColumn, misfit: &str) -> Error {
+        let name = &self.target.columns[column.from].source_name;
+        let in_key = self.layout.key().iter().any(|key| key.from == column.from);
+        let otherwise = if in_key { "" } else { ", or add the column to `exclude`" };
+        Error::bad_row(format!("column {name}: Cassandra cannot hold {misfit}"))
+            .at(self.target.describe_row(row))
+            .with_fix(format!("correct or delete the row at the source{otherwise}"))
+    }
+}
+
+impl TableSink for CassandraTable {
+    /// Equal keys have equal bytes, since all decimals of one source column have one scale.
+    fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()> {
+        self.write_key(row, out).map(drop)
+    }
+
+    fn encoder(self: Arc<Self>) -> Box<dyn Encoder> {
+        Box::new(RowEncoder { table: self, buffer: Vec::new(), writes: Vec::new() })
+    }
+}
+
+struct RowEncoder {
+    table: Arc<CassandraTable>,
+    buffer: Vec<u8>,
+    writes: Vec<Write>,
+}
+
+impl Encoder for RowEncoder {
+    fn put(&mut self, row: &[Value<'_>]) -> Result<()> {
+        self.table.write_row(row, false, &mut self.buffer).map(|write| self.writes.push(write))
+    }
+
+    fn delete(&mut self, row: &[Value<'_>]) -> Result<()> {
+        self.table.write_row(row, true, &mut self.buffer).map(|write| self.writes.push(write))
+    }
+
+    fn finish(self: Box<Self>, version: Version) -> Vec<Box<dyn Request>> {
+        request::batches(self.table, self.buffer, self.writes, version)
+    }
+}

@@ -1,0 +1,49 @@
+//! The parallel copy: cuts tables into splits and reads them with a pool of workers.
+//!
+//! Splits are cut one at a time, as workers need them, by asking the server for the key so many
+//! rows further on. That balances any key, however sparse or skewed, and trusts no statistics.
+
+mod planner;
+mod worker;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
+use rowferry_model::runtime::Runtime;
+use rowferry_model::scan::{Scan, Scanner};
+use rowferry_model::state::CopyProgress;
+use rowferry_model::{Result, Rows};
+
+use crate::worker::Pool;
+
+pub struct Job {
+    pub scan: Scan,
+    /// Where an earlier copy stopped, or the default.
+    pub progress: CopyProgress,
+}
+
+/// Where rows go. `job` is an index into the jobs given to [`copy`].
+#[async_trait]
+pub trait Output: Send + Sync {
+    /// Returns once the rows are acknowledged. A split that is resumed delivers rows again.
+    async fn write(&self, job: usize, rows: Rows) -> Result<()>;
+
+    /// Called in order, each time a split is finished. A copy can resume from any of these.
+    fn record(&self, job: usize, progress: &CopyProgress);
+
+    /// Once true, the splits under way are finished and no more are begun.
+    fn is_stopping(&self) -> bool;
+}
+
+/// Copies `jobs` with one worker for each scanner. The first error cancels all of them.
+pub async fn copy(
+    runtime: &(dyn Runtime + 'static),
+    scanners: Vec<Box<dyn Scanner>>,
+    jobs: Vec<Job>,
+    output: Arc<dyn Output>,
+) -> Result<()> {
+    let pool = Arc::new(Pool::new(jobs, output));
+    let workers = scanners.into_iter().map(|scanner| runtime.task(pool.clone().work(scanner)));
+    try_join_all(workers).await.map(drop)
+}

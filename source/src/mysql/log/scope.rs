@@ -1,0 +1,181 @@
+//! Decides whether something in the log concerns us.
+//!
+//! A table's copy sees all that its `since` covers, so nothing before that matters to the table,
+//! not even what would otherwise halt. That is how a table gets going again after a halt.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rowferry_model::error::COPY_TABLE_AFRESH;
+use rowferry_model::log::Subscription;
+use rowferry_model::schema::{SourceTable, TableName};
+use rowferry_model::selection::Selection;
+use rowferry_model::{Error, ErrorKind, Result};
+
+use super::statement::{Name, Statement};
+use crate::mysql::gtid::Gtid;
+use crate::mysql::position::{BinlogPosition, Place};
+use crate::mysql::server::Server;
+
+/// Where the event being read lies.
+#[derive(Clone, Copy)]
+pub(super) enum Here<'a> {
+    Transaction(&'a Gtid),
+    /// The end of the event.
+    File(&'a Place),
+}
+
+impl Here<'_> {
+    fn is_before(self, place: &Place) -> bool {
+        match (self, place) {
+            (Self::Transaction(gtid), Place::Gtids(set)) => set.holds(gtid),
+            (Self::Transaction(_), Place::File(_)) => false,
+            (Self::File(here), _) => place.covers(here),
+        }
+    }
+}
+
+pub(super) struct Scope {
+    database: String,
+    ignore_case: bool,
+    tables: Vec<(Arc<SourceTable>, Place)>,
+    by_name: HashMap<String, usize>,
+    selection: Arc<Selection>,
+    planned_at: Place,
+}
+
+impl Scope {
+    pub(super) fn new(server: &Server, subscription: Subscription) -> Result<Self> {
+        let mut scope = Self {
+            database: server.database.clone(),
+            ignore_case: server.names_ignore_case,
+            tables: Vec::new(),
+            by_name: HashMap::new(),
+            selection: subscription.selection,
+            planned_at: BinlogPosition::parse(&subscription.planned_at)?.place,
+        };
+        for entry in subscription.tables {
+            scope.by_name.insert(scope.fold(&entry.table.name.name), scope.tables.len());
+            scope.tables.push((entry.table, BinlogPosition::parse(&entry.since)?.place));
+        }
+        Ok(scope)
+    }
+
+    pub(super) fn table(&self, index: usize) -> &SourceTable {
+        &self.tables[index].0
+    }
+
+    pub(super) fn is_our_database(&self, name: &str) -> bool {
+        name == self.database || (self.ignore_case && self.fold(name) == self.fold(&self.database))
+    }
+
+    /// The subscribed table that row events for `name`, in our database, are to be delivered for.
+    pub(super) fn rows_wanted(&self, name: &str, here: Here<'_>) -> Result<Option<usize>> {
+        if let Some(index) = self.index_of(name) {
+            return Ok(Some(index).filter(|&index| self.is_live(index, here)));
+        }
+        match self.unplanned(name, here) {
+            Some(table) => {
+                Err(Error::halt(format!("table {table} is selected, but we cannot see it"))
+                    .with_fix(format!("grant SELECT on it, or add {name:?} to `skip`")))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Fails if the statement, run with `default` as its database, changes a table of ours or
+    /// brings a new one.
+    pub(super) fn allow(&self, statement: &Statement, default: &str, here: Here<'_>) -> Result<()> {
+        let ours =
+            |(database, _): &&Name| self.is_our_database(database.as_deref().unwrap_or(default));
+        match statement {
+            Statement::CreatesTable(name) if ours(&name) => self.allow_arrival(&name.1, here),
+            Statement::ChangesTables { verb, tables } => {
+                let names = || tables.iter().filter(ours).map(|(_, name)| name.as_str());
+                self.refuse_for(self.named(names()), &format!("a {verb} statement"), here)?;
+                names().try_for_each(|name| self.allow_arrival(name, here))
+            }
+            Statement::DropsDatabase(name) if self.is_our_database(name) => {
+                self.refuse_for_all("DROP DATABASE", here)
+            }
+            // Through a trigger, view or function, it may reach tables that it does not name.
+            Statement::Other { verb, names }
+                if self.is_our_database(default)
+                    || names.iter().any(|n| self.is_our_database(n)) =>
+            {
+                let what = format!("a {verb} statement logged as text, not as rows");
+                match self.named(names.iter().map(String::as_str)) {
+                    named if named.is_empty() => self.refuse_for_all(&what, here),
+                    named => self.refuse_for(named, &what, here),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn refuse_for_all(&self, what: &str, here: Here<'_>) -> Result<()> {
+        self.refuse_for(0..self.tables.len(), what, here)
+    }
+
+    /// Halts, unless each of the tables is copied after this point.
+    pub(super) fn refuse_for(
+        &self,
+        tables: impl IntoIterator<Item = usize>,
+        what: &str,
+        here: Here<'_>,
+    ) -> Result<()> {
+        let mut affected = tables.into_iter().filter(|&index| self.is_live(index, here));
+        let Some(first) = affected.next() else { return Ok(()) };
+        let others = match affected.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Err(Error::halt(format!(
+            "table {}{others}: the binlog holds {what}, which rowferry cannot follow yet",
+            self.table(first).name
+        ))
+        .with_fix(COPY_TABLE_AFRESH))
+    }
+
+    fn allow_arrival(&self, name: &str, here: Here<'_>) -> Result<()> {
+        match self.unplanned(name, here).filter(|_| self.index_of(name).is_none()) {
+            Some(table) => Err(Error::new(ErrorKind::Replan, format!("table {table} is new"))),
+            None => Ok(()),
+        }
+    }
+
+    fn unplanned(&self, name: &str, here: Here<'_>) -> Option<TableName> {
+        let table = TableName { schema: self.database.clone(), name: self.fold(name) };
+        (!here.is_before(&self.planned_at) && self.selection.selects(&table)).then_some(table)
+    }
+
+    /// A statement is logged in its client's character set. A name that is not ASCII may not have
+    /// survived being read as UTF-8, so then it stands for every such name.
+    fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
+        let mut found = Vec::new();
+        for name in names {
+            found.extend(self.index_of(name));
+            if name.contains(char::REPLACEMENT_CHARACTER) {
+                found.extend(
+                    (0..self.tables.len()).filter(|&at| !self.table(at).name.name.is_ascii()),
+                );
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    fn index_of(&self, name: &str) -> Option<usize> {
+        if self.ignore_case { self.by_name.get(&self.fold(name)) } else { self.by_name.get(name) }
+            .copied()
+    }
+
+    fn is_live(&self, index: usize, here: Here<'_>) -> bool {
+        !here.is_before(&self.tables[index].1)
+    }
+
+    fn fold(&self, name: &str) -> String {
+        if self.ignore_case { name.to_lowercase() } else { name.to_owned() }
+    }
+}

@@ -1,0 +1,101 @@
+//! MySQL 8.0.26 and later.
+
+mod barrier;
+mod catalog;
+mod charset;
+mod check;
+mod gtid;
+mod lock;
+mod log;
+mod position;
+mod scan;
+mod server;
+mod split_sql;
+mod temporal;
+mod types;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rowferry_config::Endpoint;
+use rowferry_model::Result;
+use rowferry_model::error::Findings;
+use rowferry_model::log::{Lock, Log, LogReader, Position, Subscription};
+use rowferry_model::scan::{Isolation, Scanner, Source};
+use rowferry_model::schema::SourceTable;
+
+use self::position::BinlogPosition;
+use self::server::Server;
+
+/// One database on one server.
+pub struct Mysql {
+    server: Server,
+}
+
+impl Mysql {
+    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        Ok(Self { server: Server::connect(endpoint).await? })
+    }
+}
+
+#[async_trait]
+impl Source for Mysql {
+    fn identity(&self) -> String {
+        format!("MySQL database {}", self.server.database)
+    }
+
+    async fn tables(&self) -> Result<Vec<SourceTable>> {
+        catalog::tables(&self.server).await
+    }
+
+    async fn scanners(&self, most: usize, isolation: Isolation) -> Result<Vec<Box<dyn Scanner>>> {
+        scan::open(&self.server, most, isolation).await
+    }
+}
+
+#[async_trait]
+impl Log for Mysql {
+    async fn check(
+        &self,
+        tables: &[Arc<SourceTable>],
+        checkpoint: Option<&Position>,
+    ) -> Result<Findings> {
+        let checkpoint = checkpoint.map(BinlogPosition::parse).transpose()?;
+        check::check(&self.server, tables, checkpoint.as_ref()).await
+    }
+
+    async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>> {
+        Ok(Box::new(lock::take(&self.server, pipeline).await?))
+    }
+
+    async fn end(&self, like: Option<&Position>) -> Result<Position> {
+        let like = like.map(BinlogPosition::parse).transpose()?;
+        Ok(position::end(&self.server, like.as_ref()).await?.to_position())
+    }
+
+    fn covers(&self, position: &Position, other: &Position) -> bool {
+        match (BinlogPosition::parse(position), BinlogPosition::parse(other)) {
+            (Ok(position), Ok(other)) => position.place.covers(&other.place),
+            _ => false,
+        }
+    }
+
+    async fn barrier(
+        &self,
+        checkpoint: &Position,
+        waiting: &(dyn Fn(String) + Sync),
+    ) -> Result<()> {
+        barrier::pass(&self.server, &BinlogPosition::parse(checkpoint)?.place, waiting).await
+    }
+
+    async fn follow(&self, from: &Position, tables: Subscription) -> Result<Box<dyn LogReader>> {
+        Ok(Box::new(log::open(&self.server, BinlogPosition::parse(from)?, tables).await?))
+    }
+
+    /// MySQL expires its binlog by age, whoever has read it.
+    fn confirm(&self, _: &Position) {}
+
+    async fn retained_bytes(&self) -> Result<u64> {
+        Ok(position::files(&self.server).await?.iter().map(|(_, size)| size).sum())
+    }
+}

@@ -1,0 +1,199 @@
+//! The SQL that cuts and reads splits.
+//!
+//! The server alone compares keys. For ranges to hold each row once, a bound must compare just as
+//! its column sorts, so it goes back as a parameter in the column's own type and collation: never
+//! as text that the server would convert, round or collate in some other way.
+
+use mysql_async::Value as Wire;
+use rowferry_model::scan::{Bound, Relation, Scan, Split};
+use rowferry_model::schema::KeyPart;
+use rowferry_model::{Error, Result};
+
+use super::charset::charset_name;
+use super::server::{quote, quote_table, unexpected_answer};
+use super::types::MysqlType;
+
+/// With no index to give the key's order, each cut sorts what is left, so there are few of them.
+const MOST_UNINDEXED_SPLITS: u64 = 32;
+
+#[derive(Default)]
+pub(super) struct Sql {
+    pub(super) text: String,
+    pub(super) params: Vec<Wire>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Before,
+    Same,
+    After,
+}
+
+pub(super) fn select_bound(scan: &Scan, after: Option<&Bound>, mut rows: u64) -> Result<Sql> {
+    let key = &scan.split_key;
+    if key.iter().any(|part| !part.indexed_whole) {
+        rows = rows.max(scan.estimated_rows / MOST_UNINDEXED_SPLITS);
+    }
+    let direction = |part: &KeyPart| if part.descending { " DESC" } else { "" };
+    let order: Vec<_> = key.iter().map(|part| quote(&part.column.name) + direction(part)).collect();
+    let mut sql = Sql::select(&key.iter().map(bound_text).collect::<Result<Vec<_>>>()?, scan);
+    sql.range(key, after, None)?;
+    sql.text += &format!(" ORDER BY {} LIMIT 1 OFFSET ?", order.join(", "));
+    sql.params.push(Wire::UInt(rows.saturating_sub(1)));
+    Ok(sql)
+}
+
+pub(super) fn bound_from(row: Vec<Wire>) -> Result<Bound> {
+    let text = |part| match part {
+        Wire::Bytes(bytes) => String::from_utf8(bytes).map_err(|_| unexpected_answer()),
+        Wire::Int(number) => Ok(number.to_string()),
+        Wire::UInt(number) => Ok(number.to_string()),
+        Wire::Float(number) => Ok(f64::from(number).to_string()),
+        Wire::Double(number) => Ok(number.to_string()),
+        _ => Err(unexpected_answer()),
+    };
+    row.into_iter().map(text).collect::<Result<_>>().map(Bound)
+}
+
+pub(super) fn select_split(scan: &Scan, split: &Split) -> Result<Sql> {
+    let columns: Vec<_> = scan.columns.iter().map(|column| quote(&column.name)).collect();
+    let mut sql = Sql::select(&columns, scan);
+    match split {
+        Split::Range { after, through } => {
+            sql.range(&scan.split_key, after.as_ref(), through.as_ref())?;
+        }
+        Split::Nulls => sql.text += &format!("NOT ({})", none_null(&scan.split_key)),
+    }
+    Ok(sql)
+}
+
+/// The expression that gives a key part without loss.
+fn bound_text(part: &KeyPart) -> Result<String> {
+    let name = quote(&part.column.name);
+    Ok(match MysqlType::of(&part.column)? {
+        MysqlType::Int { .. } | MysqlType::Float | MysqlType::Double => name,
+        MysqlType::Year | MysqlType::Bit { .. } | MysqlType::Enum { .. } | MysqlType::Set(_) => {
+            format!("CAST({name} AS UNSIGNED)")
+        }
+        MysqlType::Text(_) | MysqlType::Binary => format!("HEX({name})"),
+        MysqlType::Json => {
+            return Err(Error::config(format!("cannot split on JSON column {name}")));
+        }
+        _ => format!("CAST({name} AS CHAR)"),
+    })
+}
+
+fn none_null(key: &[KeyPart]) -> String {
+    let nullable = key.iter().filter(|part| part.column.nullable);
+    nullable.fold("TRUE".into(), |all, part| {
+        format!("{all} AND {} IS NOT NULL", quote(&part.column.name))
+    })
+}
+
+fn damaged_bound() -> Error {
+    Error::halt("a split's bound in the state does not suit the table's key")
+}
+
+impl Sql {
+    fn select(expressions: &[String], scan: &Scan) -> Self {
+        let relation = match &scan.relation {
+            Relation::Table(name) => quote_table(name),
+            Relation::Query(query) => format!("({query}\n) AS scanned"),
+        };
+        let text = format!("SELECT {} FROM {relation} WHERE ", expressions.join(", "));
+        Self { text, params: Vec::new() }
+    }
+
+    fn range(
+        &mut self,
+        key: &[KeyPart],
+        after: Option<&Bound>,
+        through: Option<&Bound>,
+    ) -> Result<()> {
+        self.text += &none_null(key);
+        for (bound, order) in [(after, Order::After), (through, Order::Before)] {
+            let Some(Bound(values)) = bound else { continue };
+            if values.len() != key.len() {
+                return Err(damaged_bound());
+            }
+            self.text += " AND ";
+            self.beyond(key, values, order)?;
+        }
+        Ok(())
+    }
+
+    /// `a > ? OR a = ? AND (...)`, since MySQL makes no index range of `(a, b) > (?, ?)`.
+    fn beyond(&mut self, key: &[KeyPart], values: &[String], order: Order) -> Result<()> {
+        let (Some(part), Some(value)) = (key.first(), values.first()) else {
+            // The bound itself belongs to the range that it ends.
+            self.text += if order == Order::Before { "TRUE" } else { "FALSE" };
+            return Ok(());
+        };
+        self.text += "(";
+        self.compare(part, order, value)?;
+        self.text += " OR ";
+        self.compare(part, Order::Same, value)?;
+        self.text += " AND ";
+        self.beyond(&key[1..], &values[1..], order)?;
+        self.text += ")";
+        Ok(())
+    }
+
+    fn compare(&mut self, part: &KeyPart, order: Order, value: &str) -> Result<()> {
+        let name = quote(&part.column.name);
+        let operator = match (order, part.descending) {
+            (Order::Same, _) => "=",
+            (Order::After, false) | (Order::Before, true) => ">",
+            _ => "<",
+        };
+        let unsigned = || value.parse::<u64>().map_err(|_| damaged_bound());
+        let text = || Wire::from(value);
+        let (operand, param) = match MysqlType::of(&part.column)? {
+            // An index on an ENUM serves equality only, so the other side is spelt out.
+            MysqlType::Enum { labels, .. } => {
+                let bound = unsigned()?;
+                let numbers = match operator {
+                    "=" => bound..bound + 1,
+                    ">" => bound + 1..labels as u64 + 1,
+                    _ => 0..bound,
+                };
+                let list = numbers.map(|n| n.to_string()).collect::<Vec<_>>().join(", ");
+                self.text +=
+                    &if list.is_empty() { "FALSE".into() } else { format!("{name} IN ({list})") };
+                return Ok(());
+            }
+            MysqlType::Int { unsigned: false, .. } => {
+                ("?".into(), Wire::Int(value.parse().map_err(|_| damaged_bound())?))
+            }
+            MysqlType::Int { .. } | MysqlType::Year | MysqlType::Bit { .. } => {
+                ("CAST(? AS UNSIGNED)".into(), Wire::UInt(unsigned()?))
+            }
+            MysqlType::Set(_) => {
+                self.text += &format!("CAST({name} AS UNSIGNED) {operator} CAST(? AS UNSIGNED)");
+                self.params.push(Wire::UInt(unsigned()?));
+                return Ok(());
+            }
+            MysqlType::Float | MysqlType::Double => (
+                "CAST(? AS DOUBLE)".into(),
+                Wire::Double(value.parse().map_err(|_| damaged_bound())?),
+            ),
+            MysqlType::Decimal { precision, scale } => {
+                (format!("CAST(? AS DECIMAL({precision}, {scale}))"), text())
+            }
+            MysqlType::Text(_) => {
+                let collation = part.column.collation.as_deref().unwrap_or_default();
+                let (charset, collation) = (quote(charset_name(collation)), quote(collation));
+                (format!("CONVERT(UNHEX(?) USING {charset}) COLLATE {collation}"), text())
+            }
+            MysqlType::Binary | MysqlType::Json => ("UNHEX(?)".into(), text()),
+            MysqlType::Date => ("CAST(? AS DATE)".into(), text()),
+            MysqlType::DateTime { .. } | MysqlType::Timestamp { .. } => {
+                ("CAST(? AS DATETIME(6))".into(), text())
+            }
+            MysqlType::Time { .. } => ("CAST(? AS TIME(6))".into(), text()),
+        };
+        self.text += &format!("{name} {operator} {operand}");
+        self.params.push(param);
+        Ok(())
+    }
+}
