@@ -95,6 +95,6 @@ mod tests {
         };
         assert_eq!([(); 7].map(|()| round(true)), [64, 32, 16, 8, 4, 2, 2]);
         assert_eq!([(); 3].map(|()| round(false)), [2, 3, 4]);
-        assert_eq!((0..300).map(|_| round(false)).last(), Some(MOST));
+        assert_eq!([(); 300].map(|()| round(false))[299], MOST);
     }
 }

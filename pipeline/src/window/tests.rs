@@ -10,6 +10,8 @@ use crate::testing::target_table;
 /// A key and two nullable cells.
 type Row = [Option<i64>; 3];
 
+type Change = (Op, Vec<Row>);
+
 #[derive(Debug, PartialEq, Clone)]
 enum Sent {
     Put(Vec<Value<'static>>),
@@ -59,8 +61,8 @@ impl Encoder for Recorder {
     }
 }
 
-fn merged(log: &[(Op, Vec<Row>)]) -> Vec<Sent> {
-    let batch = |(op, images): &(Op, Vec<Row>)| {
+fn merged(log: &[Change]) -> Vec<Sent> {
+    let batch = |(op, images): &Change| {
         let mut rows = Rows::new(3);
         for image in images {
             rows.push_row();
@@ -88,7 +90,7 @@ fn null_is_written_only_where_a_value_may_stand() {
     assert_eq!(merged(&[(Op::Insert, vec![some]), (Op::Delete, vec![some])]), [Sent::Delete(1)]);
 }
 
-fn random_history(random: &mut fastrand::Rng) -> (Vec<(Op, Vec<Row>)>, BTreeMap<i64, Row>) {
+fn random_history(random: &mut fastrand::Rng) -> (Vec<Change>, BTreeMap<i64, Row>) {
     let (mut log, mut source) = (Vec::new(), BTreeMap::new());
     for _ in 0..60 {
         let (old_key, moved_key) = (random.i64(0..5), random.i64(0..5));

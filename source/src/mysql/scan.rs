@@ -12,7 +12,7 @@ use rowferry_model::{Result, Rows, Value};
 use super::charset::Charset;
 use super::server::{Server, quote, unexpected_answer, within};
 use super::split_sql::{bound_from, select_bound, select_split};
-use super::temporal::{DateTime, clock_micros};
+use super::temporal::{DateTime, clock_micros, time_micros};
 use super::types::{MysqlType, bit_value};
 
 /// Long enough for a query that must sort a large table before its first row.
@@ -121,11 +121,7 @@ fn decode<'a>(kind: MysqlType, wire: &'a Wire, scratch: &'a mut String) -> Optio
             let moment = DateTime { year, month, day, micros_of_day };
             if kind == T::Date { moment.date(scratch) } else { moment.timestamp(scratch) }
         }
-        (T::Time { .. }, &Wire::Time(negative, days, hours, minutes, seconds, micros)) => {
-            let hours = i64::from(days) * 24 + i64::from(hours);
-            let length = clock_micros(hours, minutes.into(), seconds.into(), micros.into());
-            Value::Duration(if negative { -length } else { length })
-        }
+        (T::Time { .. }, _) => Value::Duration(time_micros(wire)?),
         _ => return None,
     })
 }

@@ -11,6 +11,7 @@ use rowferry_model::{Error, Result};
 
 use super::charset::charset_name;
 use super::server::{quote, quote_table, unexpected_answer};
+use super::temporal::time_micros;
 use super::types::MysqlType;
 
 /// With no index to give the key's order, each cut sorts what is left, so there are few of them.
@@ -50,6 +51,9 @@ pub(super) fn bound_from(row: Vec<Wire>) -> Result<Bound> {
         Wire::UInt(number) => Ok(number.to_string()),
         Wire::Float(number) => Ok(f64::from(number).to_string()),
         Wire::Double(number) => Ok(number.to_string()),
+        Wire::Time(..) => {
+            time_micros(&part).map(|micros| micros.to_string()).ok_or_else(unexpected_answer)
+        }
         _ => Err(unexpected_answer()),
     };
     row.into_iter().map(text).collect::<Result<_>>().map(Bound)
@@ -71,7 +75,9 @@ pub(super) fn select_split(scan: &Scan, split: &Split) -> Result<Sql> {
 fn bound_text(part: &KeyPart) -> Result<String> {
     let name = quote(&part.column.name);
     Ok(match MysqlType::of(&part.column)? {
-        MysqlType::Int { .. } | MysqlType::Float | MysqlType::Double => name,
+        MysqlType::Int { .. } | MysqlType::Float | MysqlType::Double | MysqlType::Time { .. } => {
+            name
+        }
         MysqlType::Year | MysqlType::Bit { .. } | MysqlType::Enum { .. } | MysqlType::Set(_) => {
             format!("CAST({name} AS UNSIGNED)")
         }
@@ -88,6 +94,30 @@ fn none_null(key: &[KeyPart]) -> String {
     nullable.fold("TRUE".into(), |all, part| {
         format!("{all} AND {} IS NOT NULL", quote(&part.column.name))
     })
+}
+
+/// An index on an ENUM serves equality only, so a side of the bound is spelt out. The first number
+/// stands twice, because MySQL sorts the table for a list of one instead of reading it in order.
+fn enum_condition(name: &str, operator: &str, bound: u64, labels: u64) -> String {
+    let numbers = match operator {
+        "=" => bound..bound + 1,
+        ">" => bound + 1..labels + 1,
+        _ => 0..bound,
+    };
+    if numbers.is_empty() {
+        return "FALSE".into();
+    }
+    let list: String = numbers.clone().map(|number| format!(", {number}")).collect();
+    format!("{name} IN ({}{list})", numbers.start)
+}
+
+/// As text, a time such as 502:02:02 would be taken for a date.
+fn time_param(micros: i64) -> Wire {
+    let (seconds, fraction) =
+        (micros.unsigned_abs() / 1_000_000, micros.unsigned_abs() % 1_000_000);
+    let [hours, minutes, whole] =
+        [seconds / 3600 % 24, seconds / 60 % 60, seconds % 60].map(|n| n as u8);
+    Wire::Time(micros < 0, (seconds / 86_400) as u32, hours, minutes, whole, fraction as u32)
 }
 
 fn damaged_bound() -> Error {
@@ -147,24 +177,14 @@ impl Sql {
             _ => "<",
         };
         let unsigned = || value.parse::<u64>().map_err(|_| damaged_bound());
+        let signed = || value.parse::<i64>().map_err(|_| damaged_bound());
         let text = || Wire::from(value);
         let (operand, param) = match MysqlType::of(&part.column)? {
-            // An index on an ENUM serves equality only, so the other side is spelt out.
             MysqlType::Enum { labels, .. } => {
-                let bound = unsigned()?;
-                let numbers = match operator {
-                    "=" => bound..bound + 1,
-                    ">" => bound + 1..labels as u64 + 1,
-                    _ => 0..bound,
-                };
-                let list = numbers.map(|n| n.to_string()).collect::<Vec<_>>().join(", ");
-                self.text +=
-                    &if list.is_empty() { "FALSE".into() } else { format!("{name} IN ({list})") };
+                self.text += &enum_condition(&name, operator, unsigned()?, labels as u64);
                 return Ok(());
             }
-            MysqlType::Int { unsigned: false, .. } => {
-                ("?".into(), Wire::Int(value.parse().map_err(|_| damaged_bound())?))
-            }
+            MysqlType::Int { unsigned: false, .. } => ("?".into(), Wire::Int(signed()?)),
             MysqlType::Int { .. } | MysqlType::Year | MysqlType::Bit { .. } => {
                 ("CAST(? AS UNSIGNED)".into(), Wire::UInt(unsigned()?))
             }
@@ -190,7 +210,7 @@ impl Sql {
             MysqlType::DateTime { .. } | MysqlType::Timestamp { .. } => {
                 ("CAST(? AS DATETIME(6))".into(), text())
             }
-            MysqlType::Time { .. } => ("CAST(? AS TIME(6))".into(), text()),
+            MysqlType::Time { .. } => ("?".into(), time_param(signed()?)),
         };
         self.text += &format!("{name} {operator} {operand}");
         self.params.push(param);

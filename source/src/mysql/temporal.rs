@@ -20,6 +20,16 @@ pub(super) fn clock_micros(hours: i64, minutes: i64, seconds: i64, micros: i64) 
     ((hours * 60 + minutes) * 60 + seconds) * MICROS_PER_SECOND + micros
 }
 
+/// From a TIME as a query returns it.
+pub(super) fn time_micros(wire: &mysql_async::Value) -> Option<i64> {
+    let &mysql_async::Value::Time(negative, days, hours, minutes, seconds, micros) = wire else {
+        return None;
+    };
+    let hours = i64::from(days) * 24 + i64::from(hours);
+    let length = clock_micros(hours, minutes.into(), seconds.into(), micros.into());
+    Some(if negative { -length } else { length })
+}
+
 /// From the packed form: hours, 6 bits each of minutes and seconds, then 24 of microseconds.
 pub(super) fn unpack_time(packed: i64) -> i64 {
     let (clock, micros) = (packed.wrapping_abs() >> 24, packed.wrapping_abs() & 0xff_ffff);

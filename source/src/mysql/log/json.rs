@@ -115,7 +115,7 @@ impl Printer<'_> {
                 let _ = write!(text, "base64:type{sql_type}:");
                 // The server breaks the line after each 76 characters.
                 for (index, line) in data.chunks(57).enumerate() {
-                    text.push_str(if index > 0 { "\n" } else { "" });
+                    text.push_str(if index > 0 { "\\n" } else { "" });
                     base64::prelude::BASE64_STANDARD.encode_string(line, text);
                 }
             }

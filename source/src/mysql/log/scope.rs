@@ -92,7 +92,7 @@ impl Scope {
             Statement::CreatesTable(name) if ours(&name) => self.allow_arrival(&name.1, here),
             Statement::ChangesTables { verb, tables } => {
                 let names = || tables.iter().filter(ours).map(|(_, name)| name.as_str());
-                self.refuse_for(self.named(names()), &format!("a {verb} statement"), here)?;
+                self.refuse_for(self.named(names()), &format!("a statement ({verb})"), here)?;
                 names().try_for_each(|name| self.allow_arrival(name, here))
             }
             Statement::DropsDatabase(name) if self.is_our_database(name) => {
@@ -103,7 +103,7 @@ impl Scope {
                 if self.is_our_database(default)
                     || names.iter().any(|n| self.is_our_database(n)) =>
             {
-                let what = format!("a {verb} statement logged as text, not as rows");
+                let what = format!("a statement ({verb}) logged as text, not as rows");
                 match self.named(names.iter().map(String::as_str)) {
                     named if named.is_empty() => self.refuse_for_all(&what, here),
                     named => self.refuse_for(named, &what, here),
