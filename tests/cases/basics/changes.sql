@@ -1,0 +1,30 @@
+INSERT INTO items VALUES (4, 'four', NULL), (5, NULL, NULL);
+UPDATE items SET label = NULL, amount = 11 WHERE id = 1;
+DELETE FROM items WHERE id = 2;
+UPDATE items SET id = 0 WHERE id = 900;
+UPDATE pairs SET b = 'y' WHERE a = 2;
+DELETE FROM unique_only WHERE code = 1;
+INSERT INTO nothing_yet VALUES (1);
+-- compare
+BEGIN;
+INSERT INTO items VALUES (6, 'a', 1);
+DELETE FROM items WHERE id = 6;
+INSERT INTO items VALUES (6, 'b', 2);
+UPDATE items SET label = 'c' WHERE id = 6;
+DELETE FROM items WHERE id = 4;
+INSERT INTO items VALUES (4, NULL, NULL);
+INSERT INTO items VALUES (7, 'brief', 7);
+DELETE FROM items WHERE id = 7;
+SAVEPOINT here;
+DELETE FROM items;
+ROLLBACK TO SAVEPOINT here;
+COMMIT;
+-- compare
+BEGIN;
+UPDATE items SET id = 100 WHERE id = 1;
+UPDATE items SET id = 1 WHERE id = 6;
+UPDATE items SET id = 6 WHERE id = 100;
+COMMIT;
+BEGIN;
+DELETE FROM pairs;
+ROLLBACK;

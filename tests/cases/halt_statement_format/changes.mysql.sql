@@ -1,0 +1,2 @@
+SET binlog_format = STATEMENT;
+UPDATE t SET v = v + 1;

@@ -1,0 +1,2 @@
+/* note */ TRUNCATE t;
+INSERT INTO t VALUES (3, 3);

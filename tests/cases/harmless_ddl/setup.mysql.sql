@@ -1,0 +1,5 @@
+CREATE TABLE t (id INT PRIMARY KEY, v INT);
+INSERT INTO t VALUES (1, 1);
+CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES t (id));
+CREATE VIEW expected_t AS SELECT * FROM t;
+CREATE VIEW expected_child AS SELECT * FROM child;

@@ -1,0 +1,10 @@
+CREATE TABLE orders (id INT PRIMARY KEY, total INT, card_number VARCHAR(20), legacy VARCHAR(5) CHARSET sjis);
+INSERT INTO orders VALUES (1, 100, '4111', 'x');
+CREATE TABLE log_a (id INT PRIMARY KEY);
+CREATE TABLE log_tmp (keyless INT);
+CREATE TABLE unselected (keyless INT);
+CREATE TABLE `odd name` (id INT PRIMARY KEY);
+CREATE VIEW expected_orders AS SELECT id, total AS total_cents FROM orders;
+CREATE VIEW expected_order_ids AS SELECT id FROM orders;
+CREATE VIEW expected_log_a AS SELECT * FROM log_a;
+CREATE VIEW expected_plain_name AS SELECT * FROM `odd name`;

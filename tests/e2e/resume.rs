@@ -1,0 +1,198 @@
+//! Going on from the state.
+
+use std::process::Command;
+
+use rowferry_tests::mysql::{Mysql, WITHOUT_GTIDS};
+use rowferry_tests::rig::Rig;
+use rowferry_tests::until;
+
+use crate::{numbered_table, rig, rig_from};
+
+fn rows_copied(rig: &Rig, table: usize) -> u64 {
+    rig.status()["tables"][table]["rows_copied"].as_u64().unwrap_or(0)
+}
+
+/// How many of the table's rows were written at each version, oldest first.
+fn rows_by_version(rig: &Rig, table: &str) -> Vec<u64> {
+    let mut counts = std::collections::BTreeMap::new();
+    let cql = format!("SELECT WRITETIME(note) FROM {}.{table}", rig.name);
+    rig.target.for_each_row(&cql, |(version,): (i64,)| *counts.entry(version).or_insert(0) += 1);
+    counts.into_values().collect()
+}
+
+#[test]
+fn sigterm_drains_a_copy_and_no_row_is_copied_twice() {
+    let rig = rig("resume_copy");
+    numbered_table(&rig, "t", 200_000);
+    let daemon = rig.spawn("run");
+    until("the copy to begin", || rows_copied(&rig, 0) > 0);
+    daemon.terminate();
+    let before_stop = rows_copied(&rig, 0);
+    assert!(before_stop < 200_000);
+    assert_eq!(rig.status()["tables"][0]["phase"], "copying");
+    assert_eq!(rows_by_version(&rig, "t"), [before_stop]);
+
+    rig.catch_up();
+    assert_eq!(rows_by_version(&rig, "t"), [before_stop, 200_000 - before_stop]);
+    rig.reader().assert_all_equal();
+}
+
+#[test]
+fn a_table_added_later_is_copied_while_the_others_go_on() {
+    let rig = rig("added_table");
+    numbered_table(&rig, "a", 10);
+    rig.configure("[[table]]\nfrom = 'a'");
+    rig.catch_up();
+    // Its history, with another layout and DDL in it, lies ahead of the checkpoint.
+    rig.sql("CREATE TABLE b (id TEXT); INSERT INTO b VALUES ('old'); DROP TABLE b");
+    numbered_table(&rig, "b", 10);
+    rig.configure("[[table]]\nfrom = 'a'\n[[table]]\nfrom = 'b'");
+    rig.source().fill("b", 10..150_000, "n, n, 'x'");
+
+    let _daemon = rig.spawn("run");
+    rig.sql("DELETE FROM a WHERE id > 0");
+    let count = format!("SELECT COUNT(*) FROM {}.a", rig.name);
+    until("the change to arrive", || rig.target.rows::<(i64,)>(&count) == [(1,)]);
+    assert!(rows_copied(&rig, 1) < 150_000, "the change did not wait for the copy");
+    assert_eq!(rig.assert_converges(), 150_001);
+}
+
+#[test]
+fn a_kill_halfway_through_a_large_transaction_loses_nothing() {
+    let rig = rig("large_transaction");
+    numbered_table(&rig, "t", 1);
+    rig.catch_up();
+    rig.source().fill("t", 1..200_000, "n, n, REPEAT('x', 100)");
+    let daemon = rig.spawn("run");
+    let any_new = format!("SELECT id FROM {}.t LIMIT 2", rig.name);
+    until("its first rows", || rig.target.rows::<(i32,)>(&any_new).len() == 2);
+    daemon.kill();
+    assert!(rows_by_version(&rig, "t").iter().sum::<u64>() < 200_000);
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_all_equal(), 200_000);
+}
+
+#[test]
+fn a_state_restored_from_a_backup_replays_and_converges() {
+    let rig = rig("restored_state");
+    numbered_table(&rig, "t", 10);
+    rig.catch_up();
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .args([rig.path("state"), rig.path("backup")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    rig.sql("INSERT INTO t VALUES (20, 1, NULL); UPDATE t SET n = NULL, note = 'x'; DELETE FROM t WHERE id < 3");
+    rig.catch_up();
+    std::fs::remove_dir_all(rig.path("state")).unwrap();
+    std::fs::rename(rig.path("backup"), rig.path("state")).unwrap();
+    rig.sql("UPDATE t SET id = 0 WHERE id = 20");
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_all_equal(), 8);
+}
+
+#[test]
+fn the_checkpoint_moves_while_only_other_tables_are_written() {
+    for (name, flags) in [("idle_gtid", &[][..]), ("idle_file", WITHOUT_GTIDS)] {
+        let mut source = Mysql::start(flags);
+        let rig = rig_from(name, &source);
+        numbered_table(&rig, "t", 3);
+        let daemon = rig.spawn("run");
+        rig.wait();
+        rig.sql(
+            "CREATE DATABASE other; CREATE TABLE other.t (v INT); INSERT INTO other.t VALUES (1)",
+        );
+        rig.sql("FLUSH BINARY LOGS; FLUSH BINARY LOGS");
+        rig.wait();
+        daemon.terminate();
+        crate::stops::purge_binlogs(&rig);
+        source.server.stop("TERM");
+        source.server.resume();
+        source.await_ready();
+        rig.sql("DELETE FROM t WHERE id = 1");
+        rig.catch_up();
+        assert_eq!(rig.reader().assert_all_equal(), 2);
+    }
+}
+
+#[test]
+fn gtid_holes_and_tags_and_foreign_xa_skip_nothing() {
+    let source = Mysql::start(&[]);
+    let rig = rig_from("odd_gtids", &source);
+    numbered_table(&rig, "t", 1);
+    let mut session = rig.source();
+    let has_tags = !session.value::<String>("SELECT VERSION()").starts_with("8.0");
+    let tag = if has_tags { "blue:" } else { "" };
+    let mut insert_as = |gtid: &str, id: u32| {
+        session.run(&format!(
+            "SET gtid_next = 'aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa:{gtid}';
+             INSERT INTO t (id) VALUES ({id}); SET gtid_next = AUTOMATIC"
+        ));
+    };
+    insert_as("9", 1);
+    insert_as(&format!("{tag}20"), 2);
+    rig.catch_up();
+    rig.sql(
+        "CREATE DATABASE other; CREATE TABLE other.t (v INT);
+         XA START 'x'; INSERT INTO other.t VALUES (1); XA END 'x'; XA PREPARE 'x'",
+    );
+    insert_as("3", 3);
+    insert_as(&format!("{tag}15"), 4);
+    rig.catch_up();
+    rig.sql("XA COMMIT 'x'");
+    insert_as("5", 5);
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_all_equal(), 6);
+}
+
+#[test]
+fn a_promoted_replica_goes_on_without_a_new_copy() {
+    let (mut primary, replica) = (Mysql::start(&[]), Mysql::start(&[]));
+    let mut rig = rig_from("failover", &primary);
+    replica.root().run(&format!(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',
+         SOURCE_AUTO_POSITION = 1; START REPLICA",
+        primary.port
+    ));
+    numbered_table(&rig, "t", 10);
+    rig.catch_up();
+    rig.sql("DELETE FROM t WHERE id = 1");
+    let executed: String = rig.source().value("SELECT @@global.gtid_executed");
+    replica.root().run(&format!("DO WAIT_FOR_EXECUTED_GTID_SET('{executed}'); STOP REPLICA"));
+    primary.server.stop("KILL");
+
+    rig.source_port = replica.port;
+    rig.configure("");
+    rig.sql("DELETE FROM t WHERE id = 2");
+    assert!(!rig.catch_up().stderr.contains("copied"));
+    assert_eq!(rig.reader().assert_all_equal(), 8);
+}
+
+#[test]
+fn the_servers_defaults_have_no_effect() {
+    let source = Mysql::start(&[
+        "--default-time-zone=+05:30",
+        "--sql-mode=ANSI,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES",
+        "--transaction-isolation=SERIALIZABLE",
+        "--character-set-server=latin1",
+        "--binlog-checksum=NONE",
+    ]);
+    let rig = rig_from("odd_defaults", &source);
+    let mut writer = rig.source();
+    writer.run(
+        "CREATE TABLE t (id CHAR(5) PRIMARY KEY, at TIMESTAMP);
+         INSERT INTO t VALUES ('é', '2020-01-01 00:00:00'), ('b', NOW()), ('c', NOW());
+         SET GLOBAL autocommit = 0, GLOBAL sql_select_limit = 1",
+    );
+    let daemon = rig.spawn("run");
+    rig.wait();
+    writer.run(
+        "INSERT INTO t VALUES ('ü', '2021-01-01 00:00:00'); SET GLOBAL sql_select_limit = DEFAULT",
+    );
+    assert_eq!(rig.assert_converges(), 4);
+    writer.run("TRUNCATE \"t\"");
+    daemon.finish().expect(65, &["TRUNCATE"]);
+}

@@ -1,0 +1,166 @@
+//! The MySQL scanner on its own: every kind of key is cut into even splits that hold each row once,
+//! and each is read through the index.
+
+use rowferry_config::Endpoint;
+use rowferry_model::Value;
+use rowferry_model::scan::{Isolation, Relation, Scan, Scanner, Source, Split};
+use rowferry_model::schema::KeyPart;
+use rowferry_source::mysql::Mysql;
+use rowferry_tests::block_on;
+use rowferry_tests::rig::Rig;
+
+use crate::{numbered_table, rig};
+
+const ROWS: u64 = 3000;
+const SPLIT_ROWS: u64 = 37;
+
+/// Each key's columns, its definition, and how to make its values of a number `n`.
+const KEYS: &[(&str, &str, &str)] = &[
+    ("k BIGINT UNSIGNED", "k", "IF(n % 500 < 100, 18446744073709551615 - n, n)"),
+    ("k BIGINT", "k DESC", "IF(n % 2, -9223372036854775807 + n, n * n)"),
+    (
+        "k VARCHAR(30) COLLATE utf8mb4_general_ci",
+        "k",
+        "CONCAT(ELT(1 + n % 6, 'ant', 'Bee', 'élk', 'Doe', 'it''s', '\\\\%'), n)",
+    ),
+    (
+        "k VARCHAR(30) COLLATE utf8mb4_0900_as_cs",
+        "k",
+        "CONCAT(ELT(1 + n % 4, 'a', 'A', '😀', 'ß'), n DIV 8, IF(n % 8 < 4, '', ' '))",
+    ),
+    (
+        "k CHAR(9) COLLATE latin1_german2_ci",
+        "k",
+        "CONCAT(CONVERT(CHAR(128 + n % 128) USING latin1), n)",
+    ),
+    ("k VARCHAR(9) COLLATE utf8mb4_bin", "k", "CONCAT(n DIV 3, ELT(1 + n % 3, '', '\\t', '!'))"),
+    ("k VARBINARY(9)", "k", "CONCAT(UNHEX(HEX(n DIV 3 + 4096)), REPEAT(0x00, n % 3))"),
+    ("k BINARY(4)", "k", "UNHEX(HEX(n * 4096 + 268435456))"),
+    ("k DECIMAL(40, 20)", "k", "12345678901234567890 + (n - 1500) * 0.00000000000000000001"),
+    ("k FLOAT", "k", "(n - 1500) / 7e0"),
+    ("k FLOAT(7, 2)", "k", "(n - 1500) / 100"),
+    ("k DOUBLE", "k", "1 + n * 2.220446049250313e-16"),
+    ("k BIT(64)", "k", "n << 40 | n % 2 << 63"),
+    ("k DATETIME(6)", "k", "TIMESTAMP '2020-01-01 00:00:00' + INTERVAL n MICROSECOND"),
+    ("k TIMESTAMP(3)", "k", "FROM_UNIXTIME(1 + n * 700000.001)"),
+    ("k TIME(2)", "k", "SEC_TO_TIME((n - 1500) * 1999.25)"),
+    (
+        "d DATE, k INT",
+        "d, k",
+        "ELT(1 + n % 4, '0000-00-00', '2019-00-07', '2019-02-31', '2020-01-01'), n",
+    ),
+    (
+        "k DATETIME(1)",
+        "k",
+        "CONCAT(LPAD(n DIV 12, 4, 0), '-', LPAD(n % 12 + 1, 2, 0), '-30 12:00:00.5')",
+    ),
+    ("k DATE", "k", "CONCAT(LPAD(n DIV 13, 4, 0), '-', LPAD(n % 13, 2, 0), '-01')"),
+    ("y YEAR, k INT", "y, k", "ELT(1 + n % 3, 0, 1901, 2155) + 0, n"),
+    ("tenant INT, k INT", "tenant, k", "IF(n % 100, 7, n), n"),
+    ("a INT, b INT, c INT", "a, b DESC, c", "n % 3, n % 50, n"),
+    ("g INT, e ENUM('z', 'm', 'a')", "g, e", "n DIV 4, n % 4"),
+    ("e ENUM('3', '1', '2'), k INT", "e, k", "n % 4, n"),
+];
+
+/// No index serves these as a range. They must only be right.
+const UNINDEXED_KEYS: &[(&str, &str, &str)] = &[
+    ("s SET('b', 'a', 'c'), k INT", "s, k", "n % 8, n"),
+    ("k TEXT", "k(5)", "CONCAT(n, ' and a tail')"),
+];
+
+fn open(rig: &Rig, isolation: Isolation) -> (Vec<Scan>, Box<dyn Scanner>) {
+    block_on(async {
+        let source = Mysql::connect(&Endpoint::source(&rig.source_url()).unwrap()).await.unwrap();
+        let scans = source.tables().await.unwrap().iter().map(Scan::from).collect();
+        (scans, source.scanners(2, isolation).await.unwrap().remove(0))
+    })
+}
+
+/// The first column of each row.
+fn read(scanner: &mut dyn Scanner, scan: &Scan, split: &Split) -> Vec<i64> {
+    block_on(async {
+        let (mut cursor, mut numbers) = (scanner.read(scan, split).await.unwrap(), Vec::new());
+        while let Some(rows) = cursor.next(500).await.unwrap() {
+            numbers.extend((0..rows.len()).map(|row| match rows.get(row, 0) {
+                Value::Int(number) => number,
+                other => panic!("{other:?} is no row number"),
+            }));
+        }
+        numbers
+    })
+}
+
+fn read_in_ranges(scanner: &mut dyn Scanner, scan: &Scan) -> Vec<Vec<i64>> {
+    let (mut splits, mut after) = (Vec::new(), None);
+    while splits.len() <= ROWS as usize {
+        let through = block_on(scanner.bound_after(scan, after.as_ref(), SPLIT_ROWS)).unwrap();
+        splits.push(read(scanner, scan, &Split::Range { after, through: through.clone() }));
+        if through.is_none() {
+            break;
+        }
+        after = through;
+    }
+    splits
+}
+
+fn sorted(splits: &[Vec<i64>]) -> Vec<i64> {
+    let mut all = splits.concat();
+    all.sort_unstable();
+    all
+}
+
+#[test]
+fn any_key_gives_even_splits_that_hold_each_row_once() {
+    let rig = rig("split_keys");
+    let mut source = rig.source();
+    source.run("SET sql_mode = 'ALLOW_INVALID_DATES'");
+    let keys: Vec<_> = KEYS.iter().chain(UNINDEXED_KEYS).collect();
+    for (at, (columns, key, values)) in keys.iter().enumerate() {
+        source.run(&format!("CREATE TABLE t{at:02} (number INT, {columns}, PRIMARY KEY ({key}))"));
+        source.fill(&format!("t{at:02}"), 0..ROWS, &format!("n, {values}"));
+    }
+    let (scans, mut scanner) = open(&rig, Isolation::PerSplit);
+    let mut faults = Vec::new();
+    for (at, (scan, key)) in scans.iter().zip(keys).enumerate() {
+        let splits = read_in_ranges(&mut *scanner, scan);
+        let fetched: u64 = source.value(&format!(
+            "SELECT count_fetch FROM performance_schema.table_io_waits_summary_by_table \
+             WHERE object_schema = 'split_keys' AND object_name = 't{at:02}'"
+        ));
+        let is_even = splits[..splits.len() - 1].iter().all(|split| split.len() == splits[0].len());
+        if !sorted(&splits).into_iter().eq(0..ROWS as i64) || !is_even || splits.len() < 30 {
+            faults.push(format!("{key:?}: {:?}", splits.iter().map(Vec::len).collect::<Vec<_>>()));
+        } else if at < KEYS.len() && fetched > 4 * ROWS {
+            faults.push(format!("{key:?}: the server fetched {fetched} rows"));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+    block_on(async { drop(scanner) });
+}
+
+#[test]
+fn a_scan_takes_a_query_a_nullable_split_column_and_a_snapshot() {
+    let rig = rig("split_query");
+    numbered_table(&rig, "t", 300);
+    let (mut scans, mut scanner) = open(&rig, Isolation::SharedSnapshot);
+    rig.sql("DELETE FROM t");
+    let mut scan = scans.remove(0);
+    scan.relation = Relation::Query("SELECT * FROM t WHERE id < 200 -- a comment".into());
+    let column = scan.columns[1].clone();
+    scan.split_key = vec![KeyPart { column, descending: false, indexed_whole: false }];
+    let mut splits = read_in_ranges(&mut *scanner, &scan);
+    splits.push(read(&mut *scanner, &scan, &Split::Nulls));
+    assert_eq!(splits.iter().map(Vec::len).collect::<Vec<_>>(), [67, 66, 0, 67]);
+    assert!(sorted(&splits).into_iter().eq(0..200));
+    block_on(async { drop(scanner) });
+}
+
+#[test]
+fn many_small_tables_and_a_large_one_are_all_copied() {
+    let rig = rig("many_tables");
+    (0..25).for_each(|at| numbered_table(&rig, &format!("small{at}"), 1 + at));
+    numbered_table(&rig, "large", 50_000);
+    rig.configure("[snapshot]\nworkers = 8");
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_all_equal(), 50_325);
+}

@@ -1,0 +1,228 @@
+//! One pipeline under test: a database, a keyspace of the same name, a file, and the binary.
+
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::cassandra::{self, Cassandra};
+use crate::mysql::{self, Mysql};
+use crate::process::{read_text, scratch_folder};
+use crate::reader::Reader;
+use crate::{PATIENCE, eventually};
+
+pub const PASSWORD: &str = "s3cret-pass";
+
+pub struct Rig {
+    /// Names the database, the keyspace and the MySQL account.
+    pub name: String,
+    pub source_port: u16,
+    pub target_address: String,
+    pub target: cassandra::Client,
+    binary: PathBuf,
+    folder: tempfile::TempDir,
+    runs: AtomicUsize,
+}
+
+impl Rig {
+    /// Creates the database, and an account with just the grants that the manual lists.
+    pub fn new(binary: &Path, name: &str, source: &Mysql, target: &Cassandra) -> Self {
+        let rig = Self {
+            name: name.to_owned(),
+            source_port: source.port,
+            target_address: target.address(),
+            target: target.client.clone(),
+            binary: binary.to_owned(),
+            folder: scratch_folder(name),
+            runs: AtomicUsize::new(0),
+        };
+        rig.create_database(source);
+        rig.configure("");
+        rig
+    }
+
+    pub fn create_database(&self, source: &Mysql) {
+        let (name, mut root) = (&self.name, source.root());
+        root.run(&format!(
+            "CREATE DATABASE {name};
+             CREATE USER {name} IDENTIFIED BY '{PASSWORD}';
+             GRANT SELECT ON {name}.* TO {name};
+             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}"
+        ));
+        if root.value::<String>("SELECT @@gtid_mode") != "ON" {
+            root.run(&format!("GRANT SELECT ON performance_schema.* TO {name}"));
+        }
+    }
+
+    pub fn source_url(&self) -> String {
+        format!("mysql://{0}:{PASSWORD}@127.0.0.1:{1}/{0}", self.name, self.source_port)
+    }
+
+    pub fn target_url(&self) -> String {
+        format!("cassandra://{}/{}", self.target_address, self.name)
+    }
+
+    /// Writes the file. `settings` goes on from inside its `[source]` section.
+    pub fn configure(&self, settings: &str) {
+        let (source, target) = (self.source_url(), self.target_url());
+        let text = format!(
+            "state_dir = 'state'\n[target]\nurl = '{target}'\n[source]\nurl = '{source}'\n{settings}"
+        );
+        std::fs::write(self.path("pipeline.toml"), text).expect("the folder is ours");
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.path().join(file)
+    }
+
+    pub fn source(&self) -> mysql::Client {
+        mysql::Client::connect(self.source_port, Some(&self.name)).expect("MySQL answers")
+    }
+
+    #[track_caller]
+    pub fn sql(&self, sql: &str) {
+        self.source().run(sql);
+    }
+
+    /// `$` stands for the keyspace.
+    #[track_caller]
+    pub fn cql(&self, cql: &str) {
+        self.target.run(&cql.replace('$', &self.name));
+    }
+
+    pub fn create_keyspace(&self) {
+        self.cql("CREATE KEYSPACE $ WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}");
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { source: self.source(), target: &self.target, name: &self.name }
+    }
+
+    /// Starts the binary in the rig's folder, with exactly these arguments.
+    pub fn spawn_bare(&self, arguments: &[&str]) -> Process {
+        let run = self.runs.fetch_add(1, Ordering::Relaxed);
+        let [stdout, stderr] = ["out", "err"].map(|kind| self.path(&format!("{run}.{kind}")));
+        let child = Command::new(&self.binary)
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .stdout(File::create(&stdout).expect("the folder is ours"))
+            .stderr(File::create(&stderr).expect("the folder is ours"))
+            .spawn();
+        Process { child: child.expect("rowferry starts"), stdout, stderr }
+    }
+
+    /// Starts a command, such as `run --until-caught-up`, on the rig's file.
+    pub fn spawn(&self, command: &str) -> Process {
+        self.spawn_bare(&command.split(' ').chain(["-c", "pipeline.toml"]).collect::<Vec<_>>())
+    }
+
+    pub fn rowferry(&self, command: &str) -> Outcome {
+        self.spawn(command).finish()
+    }
+
+    #[track_caller]
+    pub fn catch_up(&self) -> Outcome {
+        self.rowferry("run --until-caught-up").expect(0, &["caught up"])
+    }
+
+    #[track_caller]
+    pub fn wait(&self) {
+        self.rowferry(&format!("wait --timeout {}s", PATIENCE.as_secs() - 10)).expect(0, &[]);
+    }
+
+    /// Waits for the running daemon, and compares. Gives the number of rows.
+    #[track_caller]
+    pub fn assert_converges(&self) -> u64 {
+        self.wait();
+        self.reader().assert_all_equal()
+    }
+
+    pub fn status(&self) -> serde_json::Value {
+        let outcome = self.rowferry("status --json").expect(0, &[]);
+        serde_json::from_str(&outcome.stdout).expect("status prints JSON")
+    }
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Process {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).expect("it has not been waited for");
+    }
+
+    pub fn log(&self) -> String {
+        read_text(&self.stderr)
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("it is our child")
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        let status = eventually("rowferry to exit", || self.exit_status());
+        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
+        let outcome = Outcome { code, stdout: read_text(&self.stdout), stderr: self.log() };
+        assert!(!format!("{outcome:?}").contains(PASSWORD), "the password leaked: {outcome:?}");
+        outcome
+    }
+
+    #[track_caller]
+    pub fn terminate(self) -> Outcome {
+        self.signal(Signal::TERM);
+        self.finish().expect(0, &["stopped at"])
+    }
+
+    /// Fails if it had already ended.
+    #[track_caller]
+    pub fn kill(self) {
+        self.signal(Signal::KILL);
+        self.finish().expect(128 + 9, &[]);
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("--- rowferry's log\n{}", self.log());
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// Fails unless it exited with `code` and printed each of `phrases`.
+    #[track_caller]
+    pub fn expect(self, code: i32, phrases: &[&str]) -> Self {
+        let output = format!("{}{}", self.stdout, self.stderr);
+        assert_eq!(self.code, code, "{output}");
+        for phrase in phrases {
+            assert!(output.contains(phrase), "{phrase:?} is not in:\n{output}");
+        }
+        self
+    }
+}
+
+/// The `rowferry` that was built with the running program.
+pub fn binary_beside_us() -> PathBuf {
+    std::env::current_exe().expect("a program has a path").with_file_name("rowferry")
+}
