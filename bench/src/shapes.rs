@@ -1,0 +1,93 @@
+//! Data unlike `orders`, to find what is slow or large beyond what was tuned.
+
+use rowferry_tests::rig::Rig;
+
+use crate::{Servers, measure};
+
+struct Shape {
+    name: &'static str,
+    tables: usize,
+    rows: u64,
+    columns: &'static str,
+    row: &'static str,
+}
+
+const SHAPES: [Shape; 6] = [
+    Shape { name: "tiny", tables: 1, rows: 10, columns: "id INT PRIMARY KEY, v INT", row: "n, n" },
+    Shape {
+        name: "narrow",
+        tables: 1,
+        rows: 1_000_000,
+        columns: "id INT PRIMARY KEY, v INT",
+        row: "n, n",
+    },
+    Shape {
+        name: "text_key",
+        tables: 1,
+        rows: 500_000,
+        columns: "id VARCHAR(64) PRIMARY KEY, v INT, doc JSON",
+        row: "SHA2(n, 256), n, JSON_OBJECT('n', n, 'half', n / 2e0, 'tags', JSON_ARRAY('a', 'b'))",
+    },
+    Shape {
+        name: "one_big_tenant",
+        tables: 1,
+        rows: 1_000_000,
+        columns: "tenant INT, id BIGINT, v INT, PRIMARY KEY (tenant, id)",
+        row: "IF(n % 100, 7, n), n * n, n",
+    },
+    Shape {
+        name: "megabyte_rows",
+        tables: 1,
+        rows: 1000,
+        columns: "id INT PRIMARY KEY, v INT, body MEDIUMBLOB",
+        row: "n, n, REPEAT(UNHEX(SHA2(n, 256)), 32768)",
+    },
+    Shape {
+        name: "many_tables",
+        tables: 200,
+        rows: 1000,
+        columns: "id INT PRIMARY KEY, v INT",
+        row: "n, n",
+    },
+];
+
+pub(crate) fn run(servers: &Servers) {
+    for shape in &SHAPES {
+        println!("\n{}: {} table(s) of {} rows", shape.name, shape.tables, shape.rows);
+        let (rig, tables) = (servers.rig(shape.name), (0..shape.tables).map(|n| format!("t{n}")));
+        let mut source = rig.source();
+        for table in tables.clone() {
+            source.run(&format!("CREATE TABLE {table} ({})", shape.columns));
+            source.fill(&table, 0..shape.rows, shape.row);
+        }
+        report(servers, &rig, "check", "check");
+        report(servers, &rig, "copy", "run --until-caught-up");
+        tables.for_each(|table| source.run(&format!("UPDATE {table} SET v = v + 1")));
+        report(servers, &rig, "update all", "run --until-caught-up");
+        report(servers, &rig, "restart", "run --until-caught-up");
+        report(servers, &rig, "status", "status");
+        rig.reader().assert_all_equal();
+        rig.cql("DROP KEYSPACE $");
+    }
+    single_row_transactions(servers);
+}
+
+fn single_row_transactions(servers: &Servers) {
+    println!("\nhot_rows: 200,000 transactions, each an update of one of 1,000 rows");
+    let rig = servers.rig("hot_rows");
+    let mut source = rig.source();
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, v INT)");
+    source.fill("t", 0..1000, "n, 0");
+    rig.catch_up();
+    let round: String =
+        (0..1000).map(|id| format!("UPDATE t SET v = v + 1 WHERE id = {id};")).collect();
+    source.run("SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 0");
+    (0..200).for_each(|_| source.run(&round));
+    source.run("SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT");
+    report(servers, &rig, "backlog", "run --until-caught-up");
+    rig.reader().assert_all_equal();
+}
+
+fn report(servers: &Servers, rig: &Rig, label: &str, command: &str) {
+    println!("  {label:10} {}", measure::command(servers, rig, command));
+}

@@ -1,0 +1,69 @@
+//! `run --until-caught-up` on a table to copy or a backlog to apply.
+
+use rowferry_tests::rig::Rig;
+
+use crate::measure::{self, Measurement, summary};
+use crate::{Servers, orders, write_loop};
+
+const ROWS_IN_TRANSACTION: u64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Work {
+    Copy,
+    Backlog,
+}
+
+/// Rowferry and the write loop take turns, each into a new table.
+pub(crate) fn compare(servers: &Servers, work: Work, rows: u64, rounds: usize) {
+    println!("\n{work:?} of {rows} rows");
+    let rig = prepare(servers, work, rows);
+    let (mut ours, mut limit) = (Vec::new(), Vec::new());
+    for round in 0..=rounds {
+        let is_warm_up = round == 0;
+        let ferried = ferry(servers, &rig, work, rows);
+        let looped = write_loop::run(servers, &rig, "looped", rows);
+        if is_warm_up {
+            assert_eq!(rig.reader().assert_equal("orders", "looped"), rows);
+        } else {
+            println!("  round {round}  rowferry {ferried}\n           loop     {looped}");
+            ours.push(ferried);
+            limit.push(looped);
+        }
+        rig.cql("DROP TABLE $.looped");
+    }
+    let ((ours, our_range), (limit, limit_range)) = (summary(&ours), summary(&limit));
+    println!(
+        "  median   rowferry {ours} ({our_range})\n           loop     {limit} ({limit_range})"
+    );
+    println!("  rowferry reaches {:.0}% of the loop", 100.0 * limit.seconds / ours.seconds);
+}
+
+pub(crate) fn once(servers: &Servers, work: Work, rows: u64) {
+    let rig = prepare(servers, work, rows);
+    println!("\n{work:?} of {rows} rows: {}", ferry(servers, &rig, work, rows));
+}
+
+fn prepare(servers: &Servers, work: Work, rows: u64) -> Rig {
+    let rig = servers.rig(&format!("{work:?}_{rows}").to_lowercase());
+    rig.sql(orders::CREATE);
+    if work == Work::Copy {
+        rig.source().fill("orders", 0..rows, orders::SQL_ROW);
+    }
+    rig
+}
+
+fn ferry(servers: &Servers, rig: &Rig, work: Work, rows: u64) -> Measurement {
+    if work == Work::Backlog {
+        let mut source = rig.source();
+        source.run("TRUNCATE orders");
+        rig.catch_up();
+        for first in (0..rows).step_by(ROWS_IN_TRANSACTION as usize) {
+            source.fill("orders", first..rows.min(first + ROWS_IN_TRANSACTION), orders::SQL_ROW);
+        }
+    }
+    let measurement = measure::command(servers, rig, "run --until-caught-up");
+    assert_eq!(rig.reader().assert_equal("orders", "orders"), rows);
+    rig.cql("DROP TABLE $.orders");
+    std::fs::remove_dir_all(rig.path("state")).expect("the state is ours");
+    measurement
+}
