@@ -1,0 +1,114 @@
+//! `format-N` is a state directory as a release wrote it. Each must open whole, for ever.
+
+#![cfg(test)]
+
+use std::path::Path;
+
+use rowferry_checkpoint::{RocksStore, read};
+use rowferry_model::log::Position;
+use rowferry_model::scan::{Bound, Split};
+use rowferry_model::schema::{TableName, Type};
+use rowferry_model::state::*;
+use rowferry_model::time::{Version, WallTime};
+use rowferry_model::{Error, ErrorKind};
+
+/// Holds every kind of record, column type and split.
+fn contents_of_format_1() -> State {
+    let position = |end| Position(format!("gtids=3e11fa47-71ca-11e1-9e33-c80aa9429562:1-{end}"));
+    let bound = |id: &str| Some(Bound(vec![id.into(), "616263".into()]));
+    let kinds = [
+        Type::Int { bits: 32 },
+        Type::Text,
+        Type::Bool,
+        Type::UInt { bits: 64 },
+        Type::Float,
+        Type::Double,
+        Type::Decimal,
+        Type::Bytes,
+        Type::Date,
+        Type::Timestamp { fraction_digits: 6 },
+        Type::Duration,
+    ];
+    let columns = ('a'..).zip(kinds).map(|(c, kind)| ColumnShape {
+        from: c.into(),
+        to: format!("{c}2"),
+        kind,
+    });
+    let copying = TableState {
+        shape: Shape {
+            source: TableName { schema: "shop".into(), name: "orders".into() },
+            columns: columns.collect(),
+            key: vec!["a".into(), "b".into()],
+        },
+        incarnation: "5a1c3e10-06bc-11f2-a0ec-8b3c2f72afa2".into(),
+        since: position(5),
+        estimated_rows: 9000,
+        copy: CopyProgress {
+            planned_through: bound("3000"),
+            planned_all: false,
+            unfinished: vec![Split::Nulls, Split::Range { after: None, through: bound("1000") }],
+            rows: 2000,
+        },
+        copy_end: None,
+        caught_up: false,
+    };
+    let copy = CopyProgress { planned_all: true, rows: 7, ..CopyProgress::default() };
+    let copied =
+        TableState { copy, copy_end: Some(position(6)), caught_up: true, ..copying.clone() };
+    State {
+        identity: Some(Identity {
+            name: "shop".into(),
+            owner: "shop/00c0ffee00c0ffee".into(),
+            source: "MySQL database shop".into(),
+            target: "keyspace shop in the cluster \"main\"".into(),
+        }),
+        ceiling: Version(1_798_900_001_000_000),
+        checkpoint: Some(Checkpoint {
+            position: position(9),
+            current_at: WallTime(1_798_900_000_000_000),
+        }),
+        tables: [("orders".into(), copying), ("orders_2".into(), copied)].into(),
+        halt: Some(Error::bad_row("a cause").with_fix("a fix")),
+    }
+}
+
+fn copy_of(fixture: &str) -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    std::fs::create_dir(copy.path().join("db")).unwrap();
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(fixture).join("db");
+    for file in std::fs::read_dir(stored).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join("db").join(file.file_name())).unwrap();
+    }
+    copy
+}
+
+#[tokio::test]
+async fn format_1_opens_whole_and_takes_updates() {
+    let (dir, mut expected) = (copy_of("format-1"), contents_of_format_1());
+    let store = RocksStore::open(dir.path()).unwrap();
+    assert_eq!(store.load().await.unwrap(), expected);
+
+    let moved = Box::new(expected.tables["orders"].clone());
+    let updates = [
+        Update::Table("orders".into(), None),
+        Update::Table("moved".into(), Some(moved)),
+        Update::Halt(None),
+    ];
+    store.save(updates.to_vec()).await.unwrap();
+    updates.into_iter().for_each(|update| expected.apply(update));
+    assert_eq!(read(dir.path()).unwrap(), expected, "a reader beside the daemon sees its saves");
+}
+
+#[test]
+fn a_later_format_or_an_unreadable_record_halts() {
+    for (key, value, cause) in [
+        ("format", "2", "written by a newer rowferry"),
+        ("checkpoint", "{}", "is damaged"),
+        ("surprise", "1", "is damaged"),
+    ] {
+        let dir = copy_of("format-1");
+        rocksdb::DB::open_default(dir.path().join("db")).unwrap().put(key, value).unwrap();
+        let error = read(dir.path()).unwrap_err();
+        assert!(error.kind == ErrorKind::Halt && error.cause.contains(cause), "{error}");
+    }
+}
