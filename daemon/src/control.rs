@@ -1,36 +1,44 @@
-//! The Unix socket in the state directory, over which commands reach a running daemon. A client
-//! sends one word on a line and gets one line back.
+//! The Unix socket in the state directory, over which commands reach a running daemon. The
+//! daemon says on a line what it replicates. A client sends one word on a line and gets one back.
 
 use std::convert::Infallible;
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use rowferry_config::Config;
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::{Pipeline, Status};
+use rowferry_pipeline::{Activity, Pipeline, Status};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 const SOCKET: &str = "control.sock";
 const MAX_REQUEST_BYTES: u64 = 64;
-const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A socket's path ends at 108 bytes, so it is reached through an open handle of its directory.
 fn short_path(dir: &File) -> PathBuf {
     format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into()
 }
 
+/// Quick starts in one folder share a default state directory, so a client may mean another daemon.
+fn greeting(config: &Config) -> String {
+    format!("{:?} into {:?}\n", config.source.database, config.target.database)
+}
+
 pub(crate) struct Listener {
+    greeting: String,
     socket: UnixListener,
     path: PathBuf,
 }
 
 impl Listener {
     /// The caller holds the state's lock, so a socket that is there is a dead daemon's.
-    pub(crate) fn bind(state_dir: &Path) -> Result<Self> {
+    pub(crate) fn bind(config: &Config) -> Result<Self> {
+        let state_dir = &config.state_dir;
         let path = state_dir.join(SOCKET);
         let bind = || {
             let _ = std::fs::remove_file(&path);
@@ -39,13 +47,15 @@ impl Listener {
         };
         let socket = bind()
             .map_err(|error| Error::config(format!("cannot create {}: {error}", path.display())))?;
-        Ok(Self { socket, path })
+        Ok(Self { greeting: greeting(config), socket, path })
     }
 
     pub(crate) async fn serve(&self, pipeline: &Pipeline) -> Infallible {
         loop {
             match self.socket.accept().await {
-                Ok((client, _)) => drop(tokio::spawn(answer(client, pipeline.clone()))),
+                Ok((client, _)) => {
+                    drop(tokio::spawn(answer(client, self.greeting.clone(), pipeline.clone())))
+                }
                 Err(_) => tokio::time::sleep(crate::http::ACCEPT_PAUSE).await,
             }
         }
@@ -58,13 +68,15 @@ impl Drop for Listener {
     }
 }
 
-async fn answer(client: UnixStream, pipeline: Pipeline) -> io::Result<()> {
+async fn answer(client: UnixStream, greeting: String, pipeline: Pipeline) -> io::Result<()> {
     let (reader, mut writer) = client.into_split();
+    writer.write_all(greeting.as_bytes()).await?;
     let (mut reader, mut request) = (BufReader::new(reader.take(MAX_REQUEST_BYTES)), String::new());
     reader.read_line(&mut request).await?;
     let reply = match request.trim_end() {
         "status" => serde_json::to_string(&pipeline.status())?,
-        "wait" => tokio::select! {
+        // A daemon that is draining leaves the answer to its successor, whose tables may differ.
+        "wait" if pipeline.status().activity != Activity::Stopping => tokio::select! {
             () = pipeline.caught_up() => "caught up".to_owned(),
             _gone = reader.read_u8() => return Ok(()),
         },
@@ -73,26 +85,41 @@ async fn answer(client: UnixStream, pipeline: Pipeline) -> io::Result<()> {
     writer.write_all(format!("{reply}\n").as_bytes()).await
 }
 
-pub(crate) struct Client(UnixStream);
+pub(crate) struct Client(BufReader<UnixStream>);
 
 impl Client {
     /// `None` if no daemon is running.
-    pub(crate) async fn connect(state_dir: &Path) -> Result<Option<Self>> {
-        let connect = async { UnixStream::connect(short_path(&File::open(state_dir)?)).await };
-        match connect.await {
-            Ok(stream) => Ok(Some(Self(stream))),
-            Err(error) => match error.kind() {
-                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Ok(None),
-                _ => Err(Error::retry(format!("cannot reach {}: {error}", state_dir.display()))
-                    .with_fix("run this as the daemon's user")),
-            },
+    pub(crate) async fn connect(config: &Config) -> Result<Option<Self>> {
+        let state_dir = config.state_dir.display();
+        let connect =
+            async { UnixStream::connect(short_path(&File::open(&config.state_dir)?)).await };
+        let mut client = match connect.await {
+            Ok(stream) => Self(BufReader::new(stream)),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
+                return Ok(None);
+            }
+            Err(error) => {
+                return Err(Error::retry(format!("cannot reach {state_dir}: {error}"))
+                    .with_fix("run this as the daemon's user"));
+            }
+        };
+        match promptly(client.line()).await? {
+            Some(found) if found != greeting(config) => {
+                let cause = format!("the daemon on {state_dir} replicates {}", found.trim_end());
+                Err(Error::config(cause).with_fix("give each pipeline its own state directory"))
+            }
+            found => Ok(found.map(|_| client)),
         }
     }
 
     /// `None` if the daemon ended first.
     pub(crate) async fn status(self) -> Result<Option<Status>> {
-        let reply = tokio::time::timeout(STATUS_TIMEOUT, self.ask("status")).await;
-        let reply = reply.map_err(|_| Error::retry("the daemon is running but does not answer"))?;
+        let reply = promptly(self.ask("status")).await?;
         let unreadable = |error| Error::retry(format!("the daemon is of another release: {error}"));
         reply.map(|json| serde_json::from_str(&json).map_err(unreadable)).transpose()
     }
@@ -104,8 +131,17 @@ impl Client {
 
     async fn ask(mut self, request: &str) -> Option<String> {
         self.0.write_all(format!("{request}\n").as_bytes()).await.ok()?;
-        let mut reply = String::new();
-        BufReader::new(self.0).read_line(&mut reply).await.ok()?;
-        reply.ends_with('\n').then_some(reply)
+        self.line().await
     }
+
+    async fn line(&mut self) -> Option<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line).await.ok()?;
+        line.ends_with('\n').then_some(line)
+    }
+}
+
+async fn promptly<T>(answer: impl Future<Output = T>) -> Result<T> {
+    let answer = tokio::time::timeout(ANSWER_TIMEOUT, answer).await;
+    answer.map_err(|_| Error::retry("the daemon is running but does not answer"))
 }

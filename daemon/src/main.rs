@@ -22,11 +22,19 @@ use crate::cli::{Cli, Command};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXIT_FAILED: u8 = 1;
+const EXIT_USAGE: u8 = 2;
 const EXIT_HALTED: u8 = 65;
 const EXIT_BAD_CONFIG: u8 = 78;
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(usage) => {
+            output::complaint(&usage.to_string());
+            return ExitCode::from(EXIT_USAGE);
+        }
+    };
     output::start_logging();
     let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {

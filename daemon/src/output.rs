@@ -27,12 +27,30 @@ pub(crate) fn start_logging() {
 
 /// Returns whether anyone is still reading.
 pub(crate) fn result(text: &str) -> bool {
-    writeln!(io::stdout(), "{}", text.trim_end()).is_ok()
+    writeln!(io::stdout(), "{}", without_logins(text)).is_ok()
 }
 
 pub(crate) fn error(error: &Error) {
     let is_halt = matches!(error.kind, ErrorKind::Halt | ErrorKind::BadRow);
-    let _ = writeln!(io::stderr(), "{}: {error}", if is_halt { "halted" } else { "error" });
+    complaint(&format!("{}: {error}", if is_halt { "halted" } else { "error" }));
+}
+
+pub(crate) fn complaint(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", without_logins(text));
+}
+
+/// A URL in the wrong place on the command line is quoted back as a stray argument or a file's name.
+fn without_logins(text: &str) -> String {
+    let mut text = text.trim_end().to_owned();
+    for argument in std::env::args_os().filter_map(|argument| argument.into_string().ok()) {
+        let login = argument
+            .split_once("://")
+            .filter(|(_, rest)| rest.contains('@') || rest.contains("password"));
+        if let Some((_, rest)) = login {
+            text = text.replace(rest, "...");
+        }
+    }
+    text
 }
 
 struct AboveBars;

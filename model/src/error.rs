@@ -2,9 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::schema::TableName;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     /// An outage or overload. The same call may succeed later.
     Retry,
@@ -30,7 +35,7 @@ impl ErrorKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
     pub cause: String,
@@ -56,6 +61,10 @@ impl Error {
 
     pub fn config(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, cause)
+    }
+
+    pub fn new_table(table: &TableName) -> Self {
+        Self::new(ErrorKind::Replan, format!("table {table} is new"))
     }
 
     pub fn with_fix(mut self, fix: impl Into<String>) -> Self {
@@ -91,8 +100,8 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// The way out when one table's copy can no longer be trusted.
-pub const COPY_TABLE_AFRESH: &str =
-    "drop the table in the target and start rowferry again, which copies it afresh";
+pub const COPY_TABLE_AFRESH: &str = "drop the table in the target (each one, if its source \
+    feeds several) and start rowferry again, which copies it afresh";
 
 /// The way out when the log no longer connects the state to the source.
 pub const COPY_ALL_AFRESH: &str = "to recopy everything, drop this pipeline's tables in the \

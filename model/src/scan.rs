@@ -97,4 +97,7 @@ pub trait Cursor: Send {
     /// The next rows, in the order of [`Scan::columns`], ending once they fill `max_bytes`.
     /// A smaller batch means that the source's transaction is over.
     async fn next(&mut self, max_bytes: usize) -> Result<Option<Rows>>;
+
+    /// Ends the read without fetching the rest. The scanner stays usable.
+    async fn abandon(self: Box<Self>) -> Result<()>;
 }

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::log::Position;
 use crate::scan::{Bound, Split};
 use crate::schema::{TableName, Type};
 use crate::time::{Version, WallTime};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
@@ -64,7 +64,7 @@ pub struct Shape {
 pub struct TableState {
     pub shape: Shape,
     pub incarnation: String,
-    /// The log's end before the table was first described. Its copy sees all before this.
+    /// The log's end before the source table was first described. Its copy sees all before this.
     pub since: Position,
     pub estimated_rows: u64,
     pub copy: CopyProgress,
@@ -83,7 +83,7 @@ pub struct State {
     /// By target table.
     pub tables: BTreeMap<String, TableState>,
     /// Why the last run halted.
-    pub halt: Option<String>,
+    pub halt: Option<Error>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -93,7 +93,7 @@ pub enum Update {
     Checkpoint(Checkpoint),
     /// `None` forgets the table.
     Table(String, Option<Box<TableState>>),
-    Halt(Option<String>),
+    Halt(Option<Error>),
 }
 
 impl State {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use metrics::Counter;
-use rowferry_model::log::{Log, Position};
+use rowferry_model::log::Log;
 use rowferry_model::scan::{Isolation, Scan, Source};
 use rowferry_model::sink::Request;
 use rowferry_model::state::{CopyProgress, State};
@@ -21,13 +21,12 @@ use crate::telemetry::snapshot_rows;
 use crate::window::project;
 use crate::writer::Writer;
 
-/// `version` was taken when the log had been applied up to `checkpoint` and no further.
+/// The barrier has been passed since `version` was taken.
 pub(crate) async fn copy_tables(
     context: &Arc<Context>,
-    (source, log): (&dyn Source, &dyn Log),
+    source: &dyn Source,
     tables: &[OpenTable],
     version: Version,
-    checkpoint: &Position,
 ) -> Result<()> {
     let (mut jobs, mut destinations) = (Vec::new(), Vec::new());
     for table in tables {
@@ -41,25 +40,10 @@ pub(crate) async fn copy_tables(
     if jobs.is_empty() {
         return Ok(());
     }
-    tokio::select! {
-        biased;
-        () = context.stop.requested() => return Ok(()),
-        passed = pass_barrier(context, log, checkpoint) => passed?,
-    }
     let scanners = source.scanners(context.settings.workers, Isolation::PerSplit).await?;
     let writer = Writer::new(context.clone());
     let output = Arc::new(CopyOutput { context: context.clone(), writer, destinations, version });
     rowferry_snapshot::copy(&*context.runtime, scanners, jobs, output).await
-}
-
-async fn pass_barrier(context: &Context, log: &dyn Log, checkpoint: &Position) -> Result<()> {
-    let shown = std::sync::Mutex::new(None);
-    let show = |reason| {
-        let waiting =
-            context.monitor.waiting(format!("{reason} to become visible before the copy"));
-        *shown.lock().expect("nothing panics here") = Some(waiting);
-    };
-    log.barrier(checkpoint, &show).await
 }
 
 /// Records the log's end for each table whose copy is complete. Never returns `Ok`.

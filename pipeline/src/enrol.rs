@@ -64,12 +64,20 @@ pub(crate) async fn tables(
     let _waiting = context.monitor.waiting(format!("the target to set up {} tables", fresh.len()));
     sink.claim(&targets, &owner).await?;
     let claims = sink.claims().await?;
+    // The log is read once for all targets of a source table, so they must start from one place.
+    let siblings: BTreeMap<_, _> = ledger.read(|state| {
+        state
+            .tables
+            .values()
+            .map(|table| (table.shape.source.clone(), table.since.clone()))
+            .collect()
+    });
     let mut updates = Vec::new();
     for table in fresh {
         let record = TableState {
             shape: shape(&table.target),
             incarnation: our_claim(&claims, &table.target.name, &owner)?.incarnation.clone(),
-            since: planned_at.clone(),
+            since: siblings.get(&table.target.source).unwrap_or(planned_at).clone(),
             estimated_rows: plan.sources[table.source].estimated_rows,
             copy: CopyProgress::default(),
             copy_end: None,

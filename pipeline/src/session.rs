@@ -1,6 +1,7 @@
 //! One stretch of work against one source server, under one hold of the lock and one plan.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use rowferry_model::log::{Lock, Log, Position, SubscribedTable, Subscription};
 use rowferry_model::runtime::Runtime;
@@ -19,7 +20,7 @@ use crate::limiter::Limiter;
 use crate::monitor::Monitor;
 use crate::stop::Stop;
 use crate::survey::{Report, Survey};
-use crate::{Connector, Plan, Settings, enrol, upkeep};
+use crate::{Connector, Plan, PlannedTable, Settings, enrol, upkeep};
 
 /// What outlives a session.
 pub(crate) struct Context {
@@ -29,8 +30,15 @@ pub(crate) struct Context {
     pub(crate) monitor: Monitor,
     pub(crate) limiter: Limiter,
     pub(crate) stop: Stop,
-    /// The log, while a session is following it.
-    pub(crate) live: watch::Sender<Option<Arc<dyn Log>>>,
+    pub(crate) live: watch::Sender<Option<Live>>,
+}
+
+/// A session that is following the log.
+#[derive(Clone)]
+pub(crate) struct Live {
+    pub(crate) log: Arc<dyn Log>,
+    /// No table that was created before the session began is missing from its plan.
+    pub(crate) is_plan_confirmed: bool,
 }
 
 impl Context {
@@ -88,18 +96,14 @@ impl Session<'_> {
     async fn prepare(&self) -> Result<(Plan, Position)> {
         let Context { ledger, settings, monitor, .. } = &**self.context;
         let state = ledger.read(State::clone);
-        // Taken before the catalogue is read, so that no schema change falls between the two. If
-        // it fails, the survey can say why.
-        let planned_at = self.log.end(ledger.position().as_ref()).await;
         let mut survey = Survey::new(settings, &state);
-        survey.source(&*self.source, &*self.log).await?;
+        let planned_at = survey.source(&*self.source, &*self.log).await?;
         survey.target(&*self.sink).await?;
         let Report { plan, findings, resumed, .. } = survey.report;
         findings.warnings.into_iter().for_each(|warning| monitor.warn_once(warning));
-        if !findings.problems.is_empty() {
+        let Some(planned_at) = planned_at.filter(|_| findings.problems.is_empty()) else {
             return Err(Error::from_all(&findings.problems));
-        }
-        let planned_at = planned_at?;
+        };
         enrol::bind(self.context, &*self.source, &*self.sink, &planned_at).await?;
         enrol::tables(self.context, &*self.sink, &plan, &resumed, &planned_at).await?;
         Ok((plan, planned_at))
@@ -112,12 +116,20 @@ impl Session<'_> {
         let mut clock = Clock::new(context.clone(), self.lock.clone(), self.sink.tick());
         let copy_version = clock.next().await?;
         let reader = log.follow(&start, self.subscription(plan, planned_at)).await?;
-        tracing::info!("following {} tables from {start}", tables.len());
+        tracing::info!(tables = tables.len(), "following the log from {start}");
         context.monitor.session_started();
-        context.live.send_replace(Some(self.log.clone()));
+        context.live.send_replace(Some(Live { log: self.log.clone(), is_plan_confirmed: false }));
 
         let following = Follower::new(context, log, &tables).run(reader, &mut clock);
-        let copying = copy_tables(context, (&*self.source, log), &tables, copy_version, &start);
+        let copying = async {
+            tokio::select! {
+                biased;
+                () = context.stop.requested() => return Ok(()),
+                passed = self.pass_barrier(&start) => passed?,
+            }
+            self.confirm_plan(plan).await?;
+            copy_tables(context, &*self.source, &tables, copy_version).await
+        };
         let outcome = tokio::select! {
             biased;
             outcome = futures_util::future::try_join(following, copying) => outcome.map(drop),
@@ -140,22 +152,39 @@ impl Session<'_> {
         Ok(tables.collect())
     }
 
-    /// A source table is followed from the earliest point that any of its targets needs.
     fn subscription(&self, plan: &Plan, planned_at: Position) -> Subscription {
-        let subscribe = |table: &Arc<SourceTable>| SubscribedTable {
-            table: table.clone(),
-            since: planned_at.clone(),
+        let subscribed = |state: &State, planned: &PlannedTable| SubscribedTable {
+            table: plan.sources[planned.source].clone(),
+            since: state.tables[&planned.target.name].since.clone(),
         };
-        let mut tables: Vec<_> = plan.sources.iter().map(subscribe).collect();
-        self.context.ledger.read(|state| {
-            for planned in &plan.tables {
-                let since = &state.tables[&planned.target.name].since;
-                let earliest = &mut tables[planned.source].since;
-                if !self.log.covers(since, earliest) {
-                    *earliest = since.clone();
-                }
-            }
-        });
+        let by_source = plan.tables.chunk_by(|a, b| a.source == b.source);
+        let tables = self
+            .context
+            .ledger
+            .read(|state| by_source.map(|fed| subscribed(state, &fed[0])).collect());
         Subscription { tables, selection: self.context.settings.selection.clone(), planned_at }
+    }
+
+    async fn pass_barrier(&self, checkpoint: &Position) -> Result<()> {
+        let shown = Mutex::new(None);
+        let show = |reason| {
+            let waiting = self.context.monitor.waiting(format!("{reason} to become visible"));
+            *shown.lock().expect("nothing panics here") = Some(waiting);
+        };
+        self.log.barrier(checkpoint, &show).await
+    }
+
+    /// A table may have been in the log, but not yet in the catalogue, when the plan was made.
+    async fn confirm_plan(&self, plan: &Plan) -> Result<()> {
+        let planned: BTreeSet<_> = plan.sources.iter().map(|table| &table.name).collect();
+        for SourceTable { name, .. } in self.source.tables().await? {
+            if self.context.settings.selection.selects(&name) && !planned.contains(&name) {
+                return Err(Error::new_table(&name));
+            }
+        }
+        self.context
+            .live
+            .send_replace(Some(Live { log: self.log.clone(), is_plan_confirmed: true }));
+        Ok(())
     }
 }

@@ -109,7 +109,7 @@ impl Status {
             position: state.checkpoint.as_ref().map(|checkpoint| checkpoint.position.to_string()),
             lag_seconds: None,
             waiting_for: Vec::new(),
-            halt: state.halt.clone(),
+            halt: state.halt.as_ref().map(ToString::to_string),
             write_concurrency: None,
             tables: state.tables.iter().map(table_status).collect(),
         }

@@ -10,7 +10,7 @@ use rowferry_model::{ErrorKind, Result};
 
 use crate::backoff::Backoff;
 use crate::ledger::Ledger;
-use crate::session::{self, Context};
+use crate::session::{self, Context, Live};
 use crate::telemetry::{self, Stage};
 use crate::{Activity, Connector, Settings, Status};
 
@@ -46,7 +46,7 @@ impl Pipeline {
         let ledger = &self.context.ledger;
         let mut saved = ledger.flush().await.map(drop);
         if let Err(error) = &outcome {
-            saved = saved.and(ledger.commit(vec![Update::Halt(Some(error.to_string()))]).await);
+            saved = saved.and(ledger.commit(vec![Update::Halt(Some(error.clone()))]).await);
         }
         outcome.and(saved)
     }
@@ -61,7 +61,8 @@ impl Pipeline {
         let mut live = self.context.live.subscribe();
         let mut backoff = Backoff::new();
         loop {
-            let Some(log) = live.borrow_and_update().clone() else {
+            let Some(Live { log, is_plan_confirmed: true }) = live.borrow_and_update().clone()
+            else {
                 let _ = live.changed().await;
                 continue;
             };

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rowferry_model::error::{COPY_ALL_AFRESH, Findings};
-use rowferry_model::log::Log;
+use rowferry_model::error::{COPY_ALL_AFRESH, COPY_TABLE_AFRESH, Findings};
+use rowferry_model::log::{Log, Position};
 use rowferry_model::scan::Source;
 use rowferry_model::schema::SourceTable;
 use rowferry_model::sink::{Claim, Sink};
-use rowferry_model::state::State;
+use rowferry_model::state::{State, TableState};
 use rowferry_model::{Error, Result};
 
 use crate::admission::{Admission, admit};
@@ -43,25 +43,53 @@ pub(crate) struct Survey<'a> {
     state: &'a State,
     /// Every table at the source, once that has been read.
     catalog: Option<Vec<SourceTable>>,
+    /// Target tables whose copy saw transactions that this server lacks, as after a failover.
+    ahead_of_source: BTreeSet<&'a String>,
     pub(crate) report: Report,
 }
 
 impl<'a> Survey<'a> {
     pub(crate) fn new(settings: &'a Settings, state: &'a State) -> Self {
-        Self { settings, state, catalog: None, report: Report::default() }
+        Self {
+            settings,
+            state,
+            catalog: None,
+            ahead_of_source: BTreeSet::new(),
+            report: Report::default(),
+        }
     }
 
-    pub(crate) async fn source(&mut self, source: &dyn Source, log: &dyn Log) -> Result<()> {
+    /// Gives the log's end from before the catalogue was read, so that no schema change falls
+    /// between the two. That is `None` only if a problem says why.
+    pub(crate) async fn source(
+        &mut self,
+        source: &dyn Source,
+        log: &dyn Log,
+    ) -> Result<Option<Position>> {
         if let Some(identity) = &self.state.identity {
             self.expect_same("pipeline", &identity.name, &self.settings.name);
             self.expect_same("source", &identity.source, &source.identity());
         }
+        let checkpoint = self.state.checkpoint.as_ref().map(|checkpoint| &checkpoint.position);
+        let log_end = log.end(checkpoint).await;
         let Report { plan, findings, .. } = &mut self.report;
         let catalog = self.catalog.insert(source.tables().await?);
         *plan = Plan::new(catalog, &self.settings.selection, findings);
-        let checkpoint = self.state.checkpoint.as_ref().map(|checkpoint| &checkpoint.position);
         findings.merge(log.check(&plan.sources, checkpoint).await?);
-        Ok(())
+        if !findings.problems.is_empty() {
+            return Ok(None);
+        }
+        let log_end = log_end?;
+        let is_lost = |table: &TableState| {
+            [&table.since]
+                .into_iter()
+                .chain(&table.copy_end)
+                .any(|seen| !log.covers(&log_end, seen))
+        };
+        let tables = self.state.tables.iter();
+        self.ahead_of_source =
+            tables.filter(|(_, table)| is_lost(table)).map(|(name, _)| name).collect();
+        Ok(Some(log_end))
     }
 
     pub(crate) async fn target(&mut self, sink: &dyn Sink) -> Result<()> {
@@ -76,6 +104,13 @@ impl<'a> Survey<'a> {
             let (recorded, claim) = (self.state.tables.get(&table.name), claims.get(&table.name));
             let problems = &mut self.report.findings.problems;
             match admit(&table, recorded, claim, identity.map(|identity| &*identity.owner)) {
+                Admission::Resume if self.ahead_of_source.contains(&table.name) => {
+                    let cause = format!(
+                        "the source lacks transactions that the copy into {} saw",
+                        table.name
+                    );
+                    problems.push(Error::halt(cause).with_fix(COPY_TABLE_AFRESH));
+                }
                 Admission::Resume => drop(self.report.resumed.insert(table.name.clone())),
                 Admission::Copy => {}
                 Admission::CopyIfEmpty(refusal) => {

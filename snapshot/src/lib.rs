@@ -9,7 +9,8 @@ mod worker;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::try_join_all;
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use rowferry_model::runtime::Runtime;
 use rowferry_model::scan::{Scan, Scanner};
 use rowferry_model::state::CopyProgress;
@@ -45,5 +46,5 @@ pub async fn copy(
 ) -> Result<()> {
     let pool = Arc::new(Pool::new(jobs, output));
     let workers = scanners.into_iter().map(|scanner| runtime.task(pool.clone().work(scanner)));
-    try_join_all(workers).await.map(drop)
+    workers.collect::<FuturesUnordered<_>>().try_collect().await
 }

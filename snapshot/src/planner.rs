@@ -29,7 +29,7 @@ pub(crate) enum Step {
         job: usize,
         split: Split,
     },
-    /// Another worker's probe may yield more work.
+    /// What another worker is doing may yield more work.
     Wait,
     Done,
 }
@@ -44,7 +44,8 @@ pub(crate) struct Planner {
     unread: VecDeque<(usize, Split)>,
     /// Jobs with more to cut and no probe under way.
     uncut: VecDeque<usize>,
-    probes: usize,
+    /// Workers with a step under way.
+    busy: usize,
 }
 
 impl Planner {
@@ -58,24 +59,24 @@ impl Planner {
         };
         let unread = order.iter().flat_map(unfinished).collect();
         let uncut = order.into_iter().filter(|&job| !plans[job].progress.planned_all).collect();
-        Self { plans, unread, uncut, probes: 0 }
+        Self { plans, unread, uncut, busy: 0 }
     }
 
     pub(crate) fn next(&mut self) -> Step {
         if let Some((job, split)) = self.unread.pop_front() {
+            self.busy += 1;
             return Step::Read { job, split };
         }
         let Some(job) = self.uncut.pop_front() else {
-            return if self.probes > 0 { Step::Wait } else { Step::Done };
+            return if self.busy > 0 { Step::Wait } else { Step::Done };
         };
-        self.probes += 1;
+        self.busy += 1;
         let plan = &self.plans[job];
         Step::Probe { job, after: plan.progress.planned_through.clone(), rows: plan.split_rows }
     }
 
     /// Takes a probe's answer, and gives the split that it ends.
     pub(crate) fn cut(&mut self, job: usize, through: Option<Bound>) -> Result<Split> {
-        self.probes -= 1;
         let progress = &mut self.plans[job].progress;
         let after = progress.planned_through.clone();
         match &through {
@@ -96,6 +97,22 @@ impl Planner {
         Ok(split)
     }
 
+    /// Cuts a range that is being read at `bound`. Gives the head, and queues the rest. The two
+    /// cover the range wherever the bound lies.
+    pub(crate) fn divide(&mut self, job: usize, split: &Split, bound: Bound) -> Split {
+        let Split::Range { after, through } = split.clone() else { return split.clone() };
+        if [&after, &through].iter().any(|end| end.as_ref() == Some(&bound)) {
+            return split.clone();
+        }
+        let head = Split::Range { after, through: Some(bound.clone()) };
+        let rest = Split::Range { after: Some(bound), through };
+        let plan = &mut self.plans[job];
+        plan.remove(split);
+        plan.progress.unfinished.extend([head.clone(), rest.clone()]);
+        self.unread.push_front((job, rest));
+        head
+    }
+
     pub(crate) fn finish(
         &mut self,
         job: usize,
@@ -103,8 +120,9 @@ impl Planner {
         rows: u64,
         bytes: u64,
     ) -> &CopyProgress {
+        self.busy -= 1;
         let plan = &mut self.plans[job];
-        plan.progress.unfinished.retain(|other| other != split);
+        plan.remove(split);
         plan.progress.rows += rows;
         if let Some(row_bytes) = bytes.checked_div(rows) {
             plan.split_rows = rows_in_split(row_bytes);
@@ -126,6 +144,13 @@ impl Plan {
         }
         let split_rows = rows_in_split(job.scan.estimated_row_bytes).min(FIRST_SPLIT_ROWS);
         Self { progress, split_rows }
+    }
+
+    fn remove(&mut self, split: &Split) {
+        let unfinished = &mut self.progress.unfinished;
+        if let Some(at) = unfinished.iter().position(|other| other == split) {
+            unfinished.remove(at);
+        }
     }
 }
 
@@ -191,6 +216,14 @@ mod tests {
                             let Split::Range { after, through } = &split else { panic!() };
                             let first = number(after.as_ref()).unwrap_or(0) + 1;
                             let last = number(through.as_ref()).unwrap_or(size);
+                            if first < last && random.u8(0..4) == 0 {
+                                let bound = Bound(vec![random.u64(first..last).to_string()]);
+                                busy.push(Step::Read {
+                                    job,
+                                    split: planner.divide(job, &split, bound),
+                                });
+                                continue;
+                            }
                             copied.extend(first..=last);
                             let rows = last + 1 - first;
                             let bytes = rows * SPLIT_BYTES / random.u64(1..30);

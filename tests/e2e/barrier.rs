@@ -6,7 +6,7 @@ use rowferry_tests::until;
 
 use crate::{numbered_table, rig, rig_from, waits_for};
 
-/// Holds a commit to `held` for a synchronous replica that does not exist, while `meanwhile` runs.
+/// Holds the commit of `sql` for a synchronous replica that does not exist, while `meanwhile` runs.
 fn with_commit_held<T>(rig: &Rig, sql: &str, meanwhile: impl FnOnce() -> T) -> T {
     struct Release<'a>(&'a Rig);
     impl Drop for Release<'_> {
@@ -44,17 +44,27 @@ fn held_commits_arrive(name: &str, flags: &[&str]) {
 
     // Held while the log passes over it, and its table is added only then.
     let before = rig.status()["position"].clone();
-    let _daemon = with_commit_held(&rig, "UPDATE late SET n = 60", || {
+    let daemon = with_commit_held(&rig, "UPDATE late SET n = 60", || {
         until("the log to pass the commit", || rig.status()["position"] != before);
         daemon.terminate();
         rig.configure("");
         let daemon = rig.spawn("run");
-        until("the barrier", || waits_for(&rig, "to become visible before the copy"));
+        until("the barrier", || waits_for(&rig, "to become visible"));
         assert!(waits_for(&rig, "transaction"));
         assert_eq!(rig.status()["tables"][1]["phase"], "pending");
         daemon
     });
     assert_eq!(rig.assert_converges(), 6);
+
+    // A new table that is in the log, but not yet in the catalogue, when a session starts.
+    daemon.terminate();
+    let _daemon =
+        with_commit_held(&rig, "CREATE TABLE new (PRIMARY KEY (id)) AS SELECT * FROM late", || {
+            let daemon = rig.spawn("run");
+            until("a session to start", || daemon.log().contains("following"));
+            daemon
+        });
+    assert_eq!(rig.assert_converges(), 9);
 }
 
 #[test]
@@ -69,7 +79,7 @@ fn held_commits_arrive_with_file_positions() {
 
 #[test]
 fn an_open_transaction_neither_blocks_the_copy_nor_is_lost() {
-    let without_gtids = Mysql::start(WITHOUT_GTIDS);
+    let without_gtids = Mysql::start(&[WITHOUT_GTIDS[0], "--read-only"]);
     for rig in [rig("open_gtid"), rig_from("open_file", &without_gtids)] {
         numbered_table(&rig, "t", 10);
         let mut open = rig.source();

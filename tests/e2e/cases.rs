@@ -84,6 +84,7 @@ cases! {
     halt_empty_key
     halt_huge_key
     halt_huge_value
+    halt_indirect_statement
     halt_minimal_image
     halt_partial_json
     halt_statement_format

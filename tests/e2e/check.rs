@@ -86,6 +86,8 @@ fn bad_logins_and_addresses_are_named_for_both_ends() {
         .expect(78, &["no database `check_loginx`"]);
     with("run", "oracle://db/x", "cassandra://host").expect(78, &["source URL", "target URL"]);
     rig.spawn_bare(&["run"]).finish().expect(2, &["Usage"]);
+    rig.spawn_bare(&["run", &rig.source_url()]).finish().expect(2, &["mysql://..."]);
+    rig.spawn_bare(&["check", "-c", &rig.source_url()]).finish().expect(78, &["mysql://..."]);
     rig.spawn_bare(&["run", "-c", "absent.toml"]).finish().expect(78, &["absent.toml"]);
 }
 
@@ -100,6 +102,9 @@ fn two_urls_are_enough_to_run() {
     let waiter = command("wait");
     let daemon = command("run");
     waiter.finish().expect(0, &[]);
+    let stranger =
+        rig.spawn_bare(&["wait", "--source", &source, "--target", &format!("{target}2")]);
+    stranger.finish().expect(78, &["replicates \"quick_start\" into \"quick_start\""]);
     assert_eq!(rig.target.tables(&rig.name), ["wanted"]);
     assert_eq!(rig.reader().assert_equal("wanted", "wanted"), 5);
     daemon.terminate();

@@ -35,6 +35,11 @@ fn of_the_source() {
     rig.sql("DELETE FROM t WHERE id % 100 = 0");
     rig.assert_converges();
 
+    rig.sql("SET GLOBAL offline_mode = ON");
+    until("offline mode to count as an outage", || waits_for(&rig, "offline mode"));
+    rig.sql("SET GLOBAL offline_mode = OFF");
+    rig.wait();
+
     source.server.signal(Signal::STOP);
     until_lag_shows(&rig);
     until("the silence to count as an outage", || waits_for(&rig, "silent"));

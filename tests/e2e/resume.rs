@@ -136,8 +136,9 @@ fn gtid_holes_and_tags_and_foreign_xa_skip_nothing() {
     insert_as(&format!("{tag}20"), 2);
     rig.catch_up();
     rig.sql(
-        "CREATE DATABASE other; CREATE TABLE other.t (v INT);
-         XA START 'x'; INSERT INTO other.t VALUES (1); XA END 'x'; XA PREPARE 'x'",
+        "CREATE DATABASE other; CREATE TABLE other.t (v INT); CREATE TABLE _t_gho (v INT);
+         XA START 'x'; INSERT INTO other.t VALUES (1); INSERT INTO _t_gho VALUES (1);
+         XA END 'x'; XA PREPARE 'x'",
     );
     insert_as("3", 3);
     insert_as(&format!("{tag}15"), 4);
@@ -145,23 +146,17 @@ fn gtid_holes_and_tags_and_foreign_xa_skip_nothing() {
     rig.sql("XA COMMIT 'x'");
     insert_as("5", 5);
     rig.catch_up();
-    assert_eq!(rig.reader().assert_all_equal(), 6);
+    assert_eq!(rig.reader().assert_equal("t", "t"), 6);
 }
 
 #[test]
 fn a_promoted_replica_goes_on_without_a_new_copy() {
     let (mut primary, replica) = (Mysql::start(&[]), Mysql::start(&[]));
     let mut rig = rig_from("failover", &primary);
-    replica.root().run(&format!(
-        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',
-         SOURCE_AUTO_POSITION = 1; START REPLICA",
-        primary.port
-    ));
     numbered_table(&rig, "t", 10);
     rig.catch_up();
     rig.sql("DELETE FROM t WHERE id = 1");
-    let executed: String = rig.source().value("SELECT @@global.gtid_executed");
-    replica.root().run(&format!("DO WAIT_FOR_EXECUTED_GTID_SET('{executed}'); STOP REPLICA"));
+    replica.replicate(&primary);
     primary.server.stop("KILL");
 
     rig.source_port = replica.port;

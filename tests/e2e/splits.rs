@@ -164,3 +164,18 @@ fn many_small_tables_and_a_large_one_are_all_copied() {
     rig.catch_up();
     assert_eq!(rig.reader().assert_all_equal(), 50_325);
 }
+
+#[test]
+fn rows_that_grow_large_are_still_read_in_short_queries() {
+    let rig = rig("skewed_sizes");
+    rig.sql("CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMBLOB)");
+    rig.source().fill("t", 0..5300, "n, REPEAT('x', IF(n < 5000, 1, 500000))");
+    rig.configure("[snapshot]\nworkers = 1");
+    rig.catch_up().expect(0, &["copied 5300 rows"]);
+    let reads: u64 = rig.source().value(
+        "SELECT count_star FROM performance_schema.events_statements_summary_by_user_by_event_name \
+         WHERE user = 'skewed_sizes' AND event_name = 'statement/sql/kill'",
+    );
+    assert!(reads >= 30, "150 MB were cut short only {reads} times");
+    assert_eq!(rig.reader().assert_all_equal(), 5300);
+}

@@ -115,7 +115,8 @@ fn xa_on_our_tables() {
     rig.cql("DROP TABLE $.t");
     rig.catch_up();
     rig.sql("XA COMMIT 'x'");
-    rig.rowferry("run").expect(65, &["the commit of an XA transaction"]);
+    rig.rowferry("run")
+        .expect(65, &["table halt_xa.t: the binlog holds the commit of an XA transaction"]);
 }
 
 #[test]
@@ -211,4 +212,34 @@ fn a_table_changed_or_dropped_while_stopped() {
     rig.catch_up().expect(0, &["b is no longer replicated"]);
     assert_eq!(rig.reader().assert_equal("a", "a"), 3);
     assert_eq!(rig.target.tables(&rig.name), ["a", "b"]);
+}
+
+#[test]
+fn a_second_target_shares_the_halt_of_the_first() {
+    let rig = rig("sibling_halt");
+    numbered_table(&rig, "t", 2);
+    rig.catch_up();
+    rig.sql("INSERT INTO t (id) VALUES (7); TRUNCATE t");
+    rig.configure("[[table]]\nfrom = 't'\n[[table]]\nfrom = 't'\nto = 't2'");
+    rig.rowferry("run").expect(65, &["TRUNCATE", "each one, if its source feeds several"]);
+    rig.cql("DROP TABLE $.t");
+    rig.rowferry("run --until-caught-up").expect(65, &["TRUNCATE"]);
+}
+
+#[test]
+fn a_replica_that_holds_the_checkpoint_but_not_what_a_copy_saw() {
+    let (primary, behind) = (Mysql::start(&[]), Mysql::start(&[]));
+    let mut rig = rig_from("copy_ahead", &primary);
+    numbered_table(&rig, "a", 1);
+    numbered_table(&rig, "b", 1);
+    rig.configure("skip = ['b']");
+    rig.catch_up();
+    behind.replicate(&primary);
+    // The checkpoint stays at this halt, while b's record is made further on.
+    rig.sql("TRUNCATE a; DELETE FROM b");
+    rig.configure("");
+    rig.rowferry("run").expect(65, &["TRUNCATE"]);
+    rig.source_port = behind.port;
+    rig.configure("");
+    rig.rowferry("run").expect(65, &["the source lacks transactions that the copy into b saw"]);
 }

@@ -221,3 +221,13 @@ fn batches_of_any_shape_draw_no_warning() {
     rig.assert_converges();
     assert_eq!(Cassandra::shared().batch_warnings(), [""; 0]);
 }
+
+#[test]
+fn a_keyspace_that_can_reach_no_quorum_is_refused() {
+    let rig = rig("no_quorum");
+    numbered_table(&rig, "t", 1);
+    rig.cql(
+        "CREATE KEYSPACE $ WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 3}",
+    );
+    rig.rowferry("run").expect(78, &["can reach no quorum", "3 replicas there, on 1 nodes"]);
+}

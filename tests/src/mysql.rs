@@ -56,6 +56,17 @@ impl Mysql {
         self.server.await_ready(|| Client::connect(self.port, None).ok());
     }
 
+    /// Applies all that `primary` has committed so far, and then stops replicating.
+    pub fn replicate(&self, primary: &Mysql) {
+        let executed: String = primary.root().value("SELECT @@global.gtid_executed");
+        self.root().run(&format!(
+            "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {},
+             SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1;
+             START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('{executed}'); STOP REPLICA",
+            primary.port
+        ));
+    }
+
     pub fn root(&self) -> Client {
         Client::connect(self.port, None).expect("MySQL answers")
     }

@@ -20,7 +20,7 @@ pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {
     if let Some(address) = config.metrics_listen {
         tokio::spawn(MetricsServer::bind(address).await?.serve(pipeline.clone()));
     }
-    let (control, ends) = (control::Listener::bind(&config.state_dir)?, Ends(&config));
+    let (control, ends) = (control::Listener::bind(&config)?, Ends(&config));
 
     let has_caught_up = Cell::new(false);
     let stop_when_caught_up = async {

@@ -31,7 +31,7 @@ pub(crate) async fn status(config: &Config, json: bool, watch: bool) -> Result<(
 
 /// From the daemon if one is running, and otherwise from the state.
 pub(super) async fn current(config: &Config) -> Result<Status> {
-    if let Some(daemon) = Client::connect(&config.state_dir).await?
+    if let Some(daemon) = Client::connect(config).await?
         && let Some(status) = daemon.status().await?
     {
         return Ok(status);

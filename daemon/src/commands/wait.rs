@@ -21,12 +21,12 @@ async fn until_caught_up(config: &Config) -> Result<()> {
     loop {
         // A halt on record may be one that a starting daemon is about to clear, so it counts only
         // once we have seen a daemon end.
-        if let Some(daemon) = Client::connect(&config.state_dir).await? {
+        if let Some(daemon) = Client::connect(config).await? {
             if daemon.wait().await {
                 return Ok(());
             }
-            if let Some(reason) = current(config).await?.halt {
-                return Err(Error::halt(reason));
+            if let Some(halt) = rowferry_checkpoint::read(&config.state_dir)?.halt {
+                return Err(halt);
             }
         }
         tokio::time::sleep(LOOK_FOR_DAEMON_EVERY).await;
@@ -36,9 +36,10 @@ async fn until_caught_up(config: &Config) -> Result<()> {
 async fn explain_timeout(config: &Config, timeout: Duration) -> Result<Error> {
     let status = current(config).await?;
     let unfinished = status.tables.iter().find(|table| table.phase != Phase::Following);
-    let why = if let Some(reason) = status.halt {
-        return Ok(Error::halt(reason));
-    } else if status.activity == Activity::Stopped {
+    let why = if matches!(status.activity, Activity::Stopped | Activity::Halted) {
+        if let Some(halt) = rowferry_checkpoint::read(&config.state_dir)?.halt {
+            return Ok(halt);
+        }
         format!("no daemon is running on {}", config.state_dir.display())
     } else if let Some(reason) = status.waiting_for.first() {
         format!("the daemon is waiting: {reason}")

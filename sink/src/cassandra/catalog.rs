@@ -31,9 +31,10 @@ pub(super) struct ExistingTable {
     pub(super) columns: BTreeMap<String, (Role, String)>,
 }
 
-pub(super) async fn keyspace_exists(cluster: &Cluster) -> Result<bool> {
-    let cql = "SELECT keyspace_name FROM system_schema.keyspaces WHERE keyspace_name = ?";
-    Ok(!cluster.select::<(String,)>(cql, (&cluster.keyspace,)).await?.is_empty())
+/// `None` if the keyspace is missing.
+pub(super) async fn replication(cluster: &Cluster) -> Result<Option<BTreeMap<String, String>>> {
+    let cql = "SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?";
+    Ok(cluster.select(cql, (&cluster.keyspace,)).await?.pop().map(|(options,)| options))
 }
 
 pub(super) async fn table_options(cluster: &Cluster) -> Result<BTreeMap<String, TableOptions>> {

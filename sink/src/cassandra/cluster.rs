@@ -25,6 +25,8 @@ const SCHEMA_CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) struct Cluster {
     pub(super) session: Session,
     pub(super) keyspace: String,
+    /// The one that LOCAL_QUORUM counts in.
+    pub(super) data_centre: String,
 }
 
 impl Cluster {
@@ -44,15 +46,10 @@ impl Cluster {
             builder = builder.user(user, password.unwrap_or_default());
         }
         let session = builder.build().await.map_err(|error| connect_error(&error, endpoint))?;
-        let cluster = Self { session, keyspace: endpoint.database.clone() };
-        if cluster.nodes_by_data_centre().len() > 1 {
-            let local = DefaultPolicy::builder()
-                .prefer_datacenter(cluster.local_data_centre(endpoint).await?);
-            profile.map_to_another_profile(
-                self::profile().load_balancing_policy(local.build()).build(),
-            );
-        }
-        Ok(cluster)
+        let data_centre = local_data_centre(&session, endpoint).await?;
+        let local = DefaultPolicy::builder().prefer_datacenter(data_centre.clone()).build();
+        profile.map_to_another_profile(self::profile().load_balancing_policy(local).build());
+        Ok(Self { session, keyspace: endpoint.database.clone(), data_centre })
     }
 
     pub(super) fn nodes_by_data_centre(&self) -> BTreeMap<String, u32> {
@@ -85,24 +82,26 @@ impl Cluster {
         statement.set_request_timeout(Some(SCHEMA_CHANGE_TIMEOUT));
         self.session.query_unpaged(statement, ()).await.map(drop).map_err(classify)
     }
+}
 
-    /// LOCAL_QUORUM must mean the same data centre for every write: that of the URL's hosts.
-    async fn local_data_centre(&self, endpoint: &Endpoint) -> Result<String> {
-        let state = self.session.get_cluster_state();
-        for host in &endpoint.hosts {
-            for address in tokio::net::lookup_host(host.to_string()).await.into_iter().flatten() {
-                let node =
-                    state.get_nodes_info().iter().find(|node| node.address.ip() == address.ip());
-                if let Some(name) = node.and_then(|node| node.datacenter.clone()) {
-                    return Ok(name);
-                }
-            }
+/// LOCAL_QUORUM must mean the same data centre for every write: that of the URL's hosts.
+async fn local_data_centre(session: &Session, endpoint: &Endpoint) -> Result<String> {
+    let state = session.get_cluster_state();
+    let nodes = state.get_nodes_info();
+    let mut chosen =
+        nodes.first().filter(|first| nodes.iter().all(|node| node.datacenter == first.datacenter));
+    for host in &endpoint.hosts {
+        if chosen.is_none() {
+            let mut addresses =
+                tokio::net::lookup_host(host.to_string()).await.into_iter().flatten();
+            chosen = addresses
+                .find_map(|address| nodes.iter().find(|node| node.address.ip() == address.ip()));
         }
-        Err(Error::config("the target has several data centres, and its URL names no node of one")
-            .with_fix(
-                "list nodes of the nearest data centre, by the addresses that they broadcast",
-            ))
     }
+    chosen.and_then(|node| node.datacenter.clone()).ok_or_else(|| {
+        Error::config("the target has several data centres, and its URL names no node of one")
+            .with_fix("list nodes of the nearest data centre, by the addresses that they broadcast")
+    })
 }
 
 fn profile() -> ExecutionProfileBuilder {

@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rowferry_model::{Error, Result};
-
 use super::layout::{CqlColumn, Layout};
 
 const OWNER_PREFIX: &str = "[rowferry owner: ";
-const MAX_KEYSPACE_CHARS: usize = 48;
-const MOST_REPLICAS_BY_DEFAULT: u32 = 3;
 
 pub(super) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -28,44 +24,14 @@ pub(super) fn is_valid_name(name: &str, max_chars: usize) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-pub(super) fn create_keyspace(
-    keyspace: &str,
-    replication: &BTreeMap<String, u32>,
-    nodes: &BTreeMap<String, u32>,
-) -> Result<String> {
-    if !is_valid_name(keyspace, MAX_KEYSPACE_CHARS) {
-        return Err(Error::config(format!("Cassandra cannot name a keyspace {keyspace:?}"))
-            .with_fix(format!("use up to {MAX_KEYSPACE_CHARS} letters, digits and `_`")));
-    }
-    let default =
-        nodes.iter().map(|(name, &n)| (name.clone(), n.min(MOST_REPLICAS_BY_DEFAULT))).collect();
-    let refuse = |cause: String| {
-        let example: BTreeMap<_, _> = BTreeMap::clone(&default);
-        let example: Vec<_> = example.iter().map(|(name, n)| format!("{name:?} = {n}")).collect();
-        let fix = format!("under [target], set replication = {{ {} }}", example.join(", "));
-        Err(Error::config(cause).with_fix(fix))
-    };
-    if replication.is_empty() && nodes.len() > 1 {
-        return refuse(format!(
-            "keyspace {keyspace} is missing, and there are several data centres"
-        ));
-    }
-    for (name, &replicas) in replication {
-        let count = nodes.get(name).copied().unwrap_or(0);
-        if replicas > count {
-            return refuse(format!(
-                "`replication` asks for {replicas} replicas in {name:?}, which has {count} nodes"
-            ));
-        }
-    }
-    let chosen = if replication.is_empty() { &default } else { replication };
+pub(super) fn create_keyspace(keyspace: &str, replicas: &BTreeMap<String, u32>) -> String {
     let factors: String =
-        chosen.iter().map(|(name, n)| format!(", {}: {n}", literal(name))).collect();
-    Ok(format!(
+        replicas.iter().map(|(name, n)| format!(", {}: {n}", literal(name))).collect();
+    format!(
         "CREATE KEYSPACE IF NOT EXISTS {} WITH replication = \
          {{'class': 'NetworkTopologyStrategy'{factors}}}",
         quote(keyspace)
-    ))
+    )
 }
 
 pub(super) fn create_table(

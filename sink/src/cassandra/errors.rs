@@ -9,6 +9,9 @@ use scylla::errors::{
     PrepareError, RequestAttemptError, RequestError,
 };
 
+/// With the replicas that hold a role down, Cassandra reports the outage as a refusal.
+const ROLES_UNAVAILABLE: &str = "Unable to perform auth";
+
 /// The driver wraps the server's answer differently for each kind of call.
 pub(super) trait DriverError: Display {
     fn attempt(&self) -> Option<&RequestAttemptError>;
@@ -60,6 +63,7 @@ pub(super) fn classify(error: impl DriverError) -> Error {
     };
     let cause = format!("the target says: {message}");
     match kind {
+        _ if message.contains(ROLES_UNAVAILABLE) => Error::retry(cause),
         DbError::Unauthorized | DbError::AuthenticationError => Error::config(cause)
             .with_fix("GRANT CREATE, ALTER, SELECT and MODIFY on the keyspace to rowferry's role"),
         DbError::ConfigError => Error::config(cause),
@@ -75,7 +79,9 @@ pub(super) fn outage(cause: impl Display) -> Error {
 pub(super) fn connect_error(error: &NewSessionError, endpoint: &Endpoint) -> Error {
     // A refused login lies several layers down, in types that the driver does not export.
     let text = error.to_string();
-    if text.contains("Authentication failed") || text.contains("Authentication is required") {
+    let is_refused =
+        text.contains("Authentication failed") || text.contains("Authentication is required");
+    if is_refused && !text.contains(ROLES_UNAVAILABLE) {
         return Error::config(format!("cannot log in to the target: {text}"))
             .with_fix("put the role in the target URL, and its password in password_file");
     }

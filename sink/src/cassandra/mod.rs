@@ -6,6 +6,7 @@ mod cluster;
 mod cql;
 mod encode;
 mod errors;
+mod keyspace;
 mod layout;
 mod limits;
 mod request;
@@ -46,12 +47,16 @@ impl Cassandra {
         Ok(Self { cluster, replication: replication.clone() })
     }
 
+    /// The statement that creates the keyspace, unless it exists and can take our writes.
     async fn keyspace_ddl(&self) -> Result<Option<String>> {
-        if catalog::keyspace_exists(&self.cluster).await? {
-            return Ok(None);
-        }
+        let Cluster { keyspace, data_centre, .. } = &*self.cluster;
         let nodes = self.cluster.nodes_by_data_centre();
-        cql::create_keyspace(&self.cluster.keyspace, &self.replication, &nodes).map(Some)
+        match catalog::replication(&self.cluster).await? {
+            Some(options) => {
+                keyspace::check_existing(keyspace, &options, data_centre, &nodes).map(|()| None)
+            }
+            None => keyspace::create(keyspace, &self.replication, data_centre, &nodes).map(Some),
+        }
     }
 }
 

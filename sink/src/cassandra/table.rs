@@ -118,7 +118,8 @@ impl CassandraTable {
     fn bad_row(&self, row: &[Value<'_>], column: &CqlColumn, misfit: &str) -> Error {
         let name = &self.target.columns[column.from].source_name;
         let in_key = self.layout.key().iter().any(|key| key.from == column.from);
-        let otherwise = if in_key { "" } else { ", or add the column to `exclude`" };
+        let otherwise =
+            if in_key { "" } else { ", or `exclude` the column and drop the target table" };
         Error::bad_row(format!("column {name}: Cassandra cannot hold {misfit}"))
             .at(self.target.describe_row(row))
             .with_fix(format!("correct or delete the row at the source{otherwise}"))

@@ -73,7 +73,7 @@ pub(super) async fn check_sight(server: &Server) -> Result<()> {
 
 /// With instruments off the table is merely empty, so our own transaction must show in it.
 async fn others_proving_sight(conn: &mut Conn) -> Result<Vec<(u64, u64)>> {
-    run::<Row>(conn, "START TRANSACTION READ WRITE", ()).await?;
+    run::<Row>(conn, "START TRANSACTION", ()).await?;
     let mut busy: Vec<(u64, u64)> = run(conn, BUSY_TRANSACTIONS, ()).await?;
     run::<Row>(conn, "ROLLBACK", ()).await?;
     let ours = busy.iter().position(|&(connection, _)| connection == u64::from(conn.id()));

@@ -15,7 +15,8 @@ use super::server::{Server, one, quote, quote_table, unexpected_answer};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', \
     'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'binlog_row_value_options', \
-    'gtid_mode', 'log_replica_updates', 'sync_binlog', 'binlog_expire_logs_seconds')";
+    'gtid_mode', 'log_replica_updates', 'sync_binlog', 'binlog_expire_logs_seconds', \
+    'binlog_transaction_compression')";
 
 const REQUIRED: [(&str, &str); 4] = [
     ("binlog_format", "ROW"),
@@ -98,6 +99,11 @@ impl Check<'_> {
                  the target already has: SET PERSIST sync_binlog = 1;"
                     .into(),
             );
+        }
+        if self.variable("binlog_transaction_compression") == "ON" {
+            let warning = "binlog_transaction_compression is ON, and rowferry holds each \
+                compressed transaction in memory whole";
+            self.findings.warnings.push(warning.into());
         }
         if let Ok(seconds @ 1..86_400) = self.variable("binlog_expire_logs_seconds").parse::<u64>()
         {

@@ -29,12 +29,12 @@ use self::server::Server;
 
 /// One database on one server.
 pub struct Mysql {
-    server: Server,
+    server: Arc<Server>,
 }
 
 impl Mysql {
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        Ok(Self { server: Server::connect(endpoint).await? })
+        Ok(Self { server: Arc::new(Server::connect(endpoint).await?) })
     }
 }
 

@@ -3,9 +3,10 @@
 //! A pipeline that began with GTIDs on keeps a GTID set, which any true replica can go on from.
 //! Otherwise it keeps a file and offset, which mean something on one server only.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mysql_async::Row;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rowferry_model::error::COPY_ALL_AFRESH;
 use rowferry_model::log::Position;
 use rowferry_model::{Error, Result};
@@ -51,12 +52,14 @@ pub(super) struct BinlogPosition {
     pub(super) place: Place,
     /// The server's UUID, where the place alone does not tell one history from another.
     pub(super) server: Option<String>,
-    /// Undecided XA transactions that are known not to touch our database.
-    pub(super) foreign_xa: BTreeSet<String>,
+    pub(super) prepared_xa: PreparedXa,
 }
 
+/// Undecided XA transactions by id, each with the tables of our database that it touched.
+pub(super) type PreparedXa = BTreeMap<String, BTreeSet<String>>;
+
 impl BinlogPosition {
-    /// `gtids=SET` or `file=NAME:OFFSET[;begun=SECONDS]`, then `[;server=UUID][;xa=XID]...`.
+    /// `gtids=SET` or `file=NAME:OFFSET[;begun=SECONDS]`, then `[;server=UUID][;xa=XID[/TABLE]...]...`.
     pub(super) fn to_position(&self) -> Position {
         let mut fields = Vec::new();
         match &self.place {
@@ -67,7 +70,11 @@ impl BinlogPosition {
             }
         }
         fields.extend(self.server.iter().map(|uuid| format!("server={uuid}")));
-        fields.extend(self.foreign_xa.iter().map(|xid| format!("xa={xid}")));
+        for (xid, tables) in &self.prepared_xa {
+            let escaped =
+                |name: &String| format!("/{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+            fields.push(format!("xa={xid}{}", tables.iter().map(escaped).collect::<String>()));
+        }
         Position(fields.join(";"))
     }
 
@@ -88,12 +95,17 @@ impl BinlogPosition {
             }
             _ => return None,
         };
-        let mut position = Self { place, server: None, foreign_xa: BTreeSet::new() };
+        let mut position = Self { place, server: None, prepared_xa: PreparedXa::new() };
         for field in fields {
             match (field?, &mut position.place) {
                 (("begun", seconds), Place::File(file)) => file.begun = Some(seconds.parse().ok()?),
                 (("server", uuid), _) => position.server = Some(uuid.to_owned()),
-                (("xa", xid), _) => drop(position.foreign_xa.insert(xid.to_owned())),
+                (("xa", text), _) => {
+                    let mut parts = text
+                        .split('/')
+                        .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+                    position.prepared_xa.insert(parts.next()?, parts.collect());
+                }
                 _ => return None,
             }
         }
@@ -113,7 +125,7 @@ pub(super) async fn end(server: &Server, like: Option<&BinlogPosition>) -> Resul
     };
     let tells_history = matches!(&place, Place::Gtids(set) if !set.is_empty());
     let uuid = (!tells_history).then(|| server.uuid.clone());
-    Ok(BinlogPosition { place, server: uuid, foreign_xa: BTreeSet::new() })
+    Ok(BinlogPosition { place, server: uuid, prepared_xa: PreparedXa::new() })
 }
 
 /// One row: file, offset, the databases that alone are logged, and those that are not.
@@ -145,7 +157,7 @@ mod tests {
     #[test]
     fn stored_forms_read_back() {
         for text in [
-            "gtids=3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5:7;xa=X'61',X'',1",
+            "gtids=3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5:7;xa=X'61',X'',1/a%3Bb/t",
             "gtids=;server=3e11fa47-71ca-11e1-9e33-c80aa9429562",
             "file=binlog.000012:4711;begun=1800000000;server=3e11fa47-71ca-11e1-9e33-c80aa9429562",
         ] {

@@ -1,5 +1,6 @@
 //! Reads splits over the binary protocol, since the text protocol rounds floats.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,7 +20,7 @@ use super::types::{MysqlType, bit_value};
 const READ_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) async fn open(
-    server: &Server,
+    server: &Arc<Server>,
     most: usize,
     isolation: Isolation,
 ) -> Result<Vec<Box<dyn Scanner>>> {
@@ -35,10 +36,14 @@ pub(super) async fn open(
         }
     };
     let conns = try_join_all((0..count).map(|_| server.open(&settings))).await?;
-    Ok(conns.into_iter().map(|conn| Box::new(MysqlScanner { conn }) as _).collect())
+    Ok(conns
+        .into_iter()
+        .map(|conn| Box::new(MysqlScanner { server: server.clone(), conn }) as _)
+        .collect())
 }
 
 struct MysqlScanner {
+    server: Arc<Server>,
     conn: Conn,
 }
 
@@ -58,12 +63,15 @@ impl Scanner for MysqlScanner {
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
         let types = scan.columns.iter().map(MysqlType::of).collect::<Result<_>>()?;
         let sql = select_split(scan, split)?;
+        let connection = self.conn.id();
         let result = within(READ_TIMEOUT, self.conn.exec_iter(sql.text, sql.params)).await?;
-        Ok(Box::new(MysqlCursor { result, types }))
+        Ok(Box::new(MysqlCursor { server: &self.server, connection, result, types }))
     }
 }
 
 struct MysqlCursor<'a> {
+    server: &'a Server,
+    connection: u32,
     result: QueryResult<'a, 'static, BinaryProtocol>,
     types: Vec<MysqlType>,
 }
@@ -89,6 +97,19 @@ impl Cursor for MysqlCursor<'_> {
             return Err(unexpected_answer().at("a column's type changed during the copy"));
         }
         Ok(Some(rows).filter(|rows| !rows.is_empty()))
+    }
+
+    /// The protocol has no way to stop a result, but an account may interrupt its own query.
+    async fn abandon(self: Box<Self>) -> Result<()> {
+        const INTERRUPTED: u16 = 1317;
+        self.server.query::<Row>(&format!("KILL QUERY {}", self.connection), ()).await?;
+        let drain = async {
+            match self.result.drop_result().await {
+                Err(mysql_async::Error::Server(error)) if error.code == INTERRUPTED => Ok(()),
+                outcome => outcome,
+            }
+        };
+        within(READ_TIMEOUT, drain).await
     }
 }
 

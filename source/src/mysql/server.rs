@@ -20,7 +20,7 @@ const SESSION_SETTINGS: &str = "SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DAT
     time_zone = '+00:00', autocommit = 1, transaction_isolation = 'READ-COMMITTED', \
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, max_execution_time = 0, \
     lock_wait_timeout = 60, net_write_timeout = 60, wait_timeout = 86400, \
-    information_schema_stats_expiry = 0";
+    information_schema_stats_expiry = 0, transaction_read_only = 0";
 
 pub(super) struct Server {
     options: Opts,
@@ -162,14 +162,16 @@ pub(super) fn classify(error: mysql_async::Error) -> Error {
     };
     let cause = format!("the source says: {} (error {})", server.message, server.code);
     match server.code {
+        // This has a code for each way of wording it.
+        _ if server.message.contains("offline mode") => Error::retry(cause),
         // Denied, locked or expired.
         1044 | 1045 | 1049 | 1130 | 1142 | 1143 | 1227 | 1820 | 1862 | 3118 | 3159 => {
             Error::config(cause)
         }
-        // Full, short of memory, shutting down or offline.
-        1037 | 1040 | 1041 | 1053 | 1129 | 1135 | 1203 | 1226 | 1461 | 3032 => Error::retry(cause),
-        // Killed, timed out or cut off.
-        1152..=1161 | 1205 | 1213 | 1317 | 3024 | 3169 | 4031 => Error::retry(cause),
+        // Full, short of memory or shutting down.
+        1037 | 1040 | 1041 | 1053 | 1129 | 1135 | 1203 | 1226 | 1461 => Error::retry(cause),
+        // Killed, timed out, cut off or gone.
+        1094 | 1152..=1161 | 1205 | 1213 | 1317 | 3024 | 3169 | 4031 => Error::retry(cause),
         // A table changed under a scan. The next look at the catalogue says how.
         1054 | 1146 | 1412 | 1615 => Error::retry(cause),
         1236 => {

@@ -3,7 +3,7 @@
 //! Every event is either understood or an error. One that may have changed a table of ours in a
 //! way that no row event shows halts, and no boundary after it is ever reported.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use mysql_async::binlog::events::{Event, ExecuteLoadQueryEvent, GtidEvent, QueryEvent};
 use mysql_async::binlog::{BinlogChecksumAlg, EventType};
@@ -16,6 +16,7 @@ use super::decode::Decoder;
 use super::progress::Progress;
 use super::scope::Scope;
 use super::statement::{Statement, classify};
+use super::status_vars::reach;
 use super::table_map::{Collations, LoggedColumn, layout};
 use super::wire::{Bytes, malformed};
 use crate::mysql::position::BinlogPosition;
@@ -27,8 +28,8 @@ struct Transaction {
     has_body: bool,
     /// Events unpacked from a compressed transaction have no checksum or position of their own.
     is_compressed: bool,
-    xid: Option<String>,
-    touches_our_database: bool,
+    /// Its XA id, and the tables of our database that it has touched.
+    xa: Option<(String, BTreeSet<String>)>,
     /// By the log's table id: our table, if its rows are wanted.
     mapped: HashMap<u64, Option<usize>>,
 }
@@ -64,6 +65,10 @@ impl Interpreter {
 
     pub(super) fn batch_bytes(&self) -> usize {
         self.batch_bytes
+    }
+
+    pub(super) fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
     }
 
     pub(super) fn take_batch(&mut self) -> LogBatch {
@@ -103,12 +108,12 @@ impl Interpreter {
             }
             QUERY_EVENT => {
                 let query: QueryEvent<'_> = event.read_event().map_err(|_| malformed())?;
-                self.statement(&query.query(), &query.schema())?;
+                self.statement(&query.query(), &query.schema(), query.status_vars_raw())?;
             }
             EXECUTE_LOAD_QUERY_EVENT => {
                 let load: ExecuteLoadQueryEvent<'_> =
                     event.read_event().map_err(|_| malformed())?;
-                self.statement(&load.query(), &load.schema())?;
+                self.statement(&load.query(), &load.schema(), load.status_vars_raw())?;
             }
             TABLE_MAP_EVENT => self.table_map(body)?,
             WRITE_ROWS_EVENT => self.rows(Some(Op::Insert), body)?,
@@ -158,25 +163,38 @@ impl Interpreter {
         Ok(())
     }
 
-    fn statement(&mut self, sql: &str, default_database: &str) -> Result<()> {
+    fn statement(&mut self, sql: &str, default_database: &str, status_vars: &[u8]) -> Result<()> {
         let (scope, transaction) = (&self.scope, open(&mut self.transaction)?);
         let statement = classify(sql);
         match &statement {
             Statement::Begin => transaction.has_body = true,
             Statement::XaStart(xid) => {
                 transaction.has_body = true;
-                transaction.xid = Some(xid.clone());
+                transaction.xa = Some((xid.clone(), BTreeSet::new()));
             }
             Statement::Rollback | Statement::RollbackToSavepoint => {
                 let delivered = transaction.mapped.values().flatten().copied();
                 scope.refuse_for(delivered, "a rollback of logged rows", self.progress.here())?;
             }
-            Statement::XaRollback(xid) => drop(self.progress.foreign_xa().remove(xid)),
-            // Its rows were logged when it was prepared, maybe before our log or copy began.
-            Statement::XaCommit(xid) if !self.progress.foreign_xa().remove(xid) => {
-                scope.refuse_for_all("the commit of an XA transaction", self.progress.here())?;
+            Statement::XaRollback(xid) => drop(self.progress.prepared_xa().remove(xid)),
+            // Its rows were logged when it was prepared, maybe before a table's log or copy began.
+            Statement::XaCommit(xid) => {
+                let touched = self.progress.prepared_xa().get(xid).cloned();
+                let (what, here) = ("the commit of an XA transaction", self.progress.here());
+                match touched {
+                    Some(names) => scope.refuse_for(
+                        scope.named(names.iter().map(String::as_str)),
+                        what,
+                        here,
+                    )?,
+                    None => scope.refuse_for_all(what, here)?,
+                }
+                self.progress.prepared_xa().remove(xid);
             }
-            _ => scope.allow(&statement, default_database, self.progress.here())?,
+            _ => {
+                let reach = reach(Bytes(status_vars))?;
+                scope.allow(&statement, default_database, &reach, self.progress.here())?;
+            }
         }
         if !transaction.has_body || matches!(statement, Statement::Commit | Statement::Rollback) {
             self.transaction = None;
@@ -187,9 +205,7 @@ impl Interpreter {
     fn prepare_xa(&mut self, mut body: Bytes<'_>) -> Result<()> {
         let is_committed_too = body.byte()? != 0;
         let transaction = self.transaction.take().ok_or_else(malformed)?;
-        if !is_committed_too && !transaction.touches_our_database {
-            self.progress.foreign_xa().extend(transaction.xid);
-        }
+        self.progress.prepared_xa().extend(transaction.xa.filter(|_| !is_committed_too));
         Ok(())
     }
 
@@ -204,7 +220,9 @@ impl Interpreter {
         let (database, table) = (name()?, name()?);
         let mut wanted = None;
         if self.scope.is_our_database(&database) {
-            transaction.touches_our_database = true;
+            if let Some((_, touched)) = &mut transaction.xa {
+                touched.insert(table.to_string());
+            }
             wanted = self.scope.rows_wanted(&table, self.progress.here())?;
         }
         transaction.mapped.insert(id, wanted);
@@ -227,7 +245,7 @@ impl Interpreter {
         let Some(index) = *mapped.ok_or_else(malformed)? else { return Ok(()) };
         let (scope, here) = (&self.scope, self.progress.here());
         let Some(op) = op else { return scope.refuse_for([index], "a partial JSON update", here) };
-        if transaction.xid.is_some() {
+        if transaction.xa.is_some() {
             return scope.refuse_for([index], "an XA transaction", here);
         }
         body.take(2)?;

@@ -7,6 +7,7 @@ mod json;
 mod progress;
 mod scope;
 mod statement;
+mod status_vars;
 mod table_map;
 mod wire;
 
@@ -30,6 +31,9 @@ const DUMP_SETTINGS: &str = "SET @source_heartbeat_period = 1000000000, \
     @master_heartbeat_period = 1000000000, net_write_timeout = 86400";
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+
+/// Inside a transaction, one event of up to 1 GiB may be on its way.
+const EVENT_LIMIT: Duration = Duration::from_secs(600);
 
 /// Ends a batch that only passes over other tables, so that the checkpoint keeps moving.
 const MOST_EVENTS_IN_BATCH: usize = 10_000;
@@ -87,7 +91,8 @@ impl LogReader for BinlogReader {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
-        let first = within(SILENCE_LIMIT, self.stream.next().map(Ok)).await?;
+        let limit = if self.interpreter.is_in_transaction() { EVENT_LIMIT } else { SILENCE_LIMIT };
+        let first = within(limit, self.stream.next().map(Ok)).await?;
         self.take(first)?;
         for _ in 0..MOST_EVENTS_IN_BATCH {
             if self.interpreter.batch_bytes() >= max_bytes {

@@ -8,7 +8,7 @@ use rowferry_model::{Error, Result};
 use super::scope::Here;
 use super::wire::Bytes;
 use crate::mysql::gtid::{Gtid, Origin};
-use crate::mysql::position::{BinlogPosition, FilePlace, Place};
+use crate::mysql::position::{BinlogPosition, FilePlace, Place, PreparedXa};
 
 pub(super) struct Progress {
     boundary: BinlogPosition,
@@ -40,8 +40,8 @@ impl Progress {
         self.boundary.to_position()
     }
 
-    pub(super) fn foreign_xa(&mut self) -> &mut std::collections::BTreeSet<String> {
-        &mut self.boundary.foreign_xa
+    pub(super) fn prepared_xa(&mut self) -> &mut PreparedXa {
+        &mut self.boundary.prepared_xa
     }
 
     /// An event that is not in the file has no end. That of the others wraps at 4 GiB.

@@ -3,16 +3,17 @@
 //! A table's copy sees all that its `since` covers, so nothing before that matters to the table,
 //! not even what would otherwise halt. That is how a table gets going again after a halt.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::Subscription;
 use rowferry_model::schema::{SourceTable, TableName};
 use rowferry_model::selection::Selection;
-use rowferry_model::{Error, ErrorKind, Result};
+use rowferry_model::{Error, Result};
 
 use super::statement::{Name, Statement};
+use super::status_vars::Reach;
 use crate::mysql::gtid::Gtid;
 use crate::mysql::position::{BinlogPosition, Place};
 use crate::mysql::server::Server;
@@ -85,7 +86,13 @@ impl Scope {
 
     /// Fails if the statement, run with `default` as its database, changes a table of ours or
     /// brings a new one.
-    pub(super) fn allow(&self, statement: &Statement, default: &str, here: Here<'_>) -> Result<()> {
+    pub(super) fn allow(
+        &self,
+        statement: &Statement,
+        default: &str,
+        reach: &Reach,
+        here: Here<'_>,
+    ) -> Result<()> {
         let ours =
             |(database, _): &&Name| self.is_our_database(database.as_deref().unwrap_or(default));
         match statement {
@@ -98,23 +105,32 @@ impl Scope {
             Statement::DropsDatabase(name) if self.is_our_database(name) => {
                 self.refuse_for_all("DROP DATABASE", here)
             }
-            // Through a trigger, view or function, it may reach tables that it does not name.
-            Statement::Other { verb, names }
-                if self.is_our_database(default)
-                    || names.iter().any(|n| self.is_our_database(n)) =>
-            {
-                let what = format!("a statement ({verb}) logged as text, not as rows");
-                match self.named(names.iter().map(String::as_str)) {
-                    named if named.is_empty() => self.refuse_for_all(&what, here),
-                    named => self.refuse_for(named, &what, here),
+            Statement::Other { verb, names } => {
+                let is_ours = |name: &String| self.is_our_database(name);
+                let reaches_us = match reach {
+                    Reach::Databases(databases) => databases.iter().any(is_ours),
+                    Reach::Anywhere => true,
+                    Reach::Unrecorded => self.is_our_database(default) || names.iter().any(is_ours),
+                };
+                if !reaches_us {
+                    return Ok(());
                 }
+                // Through a trigger, view or function, it may change tables that it does not name.
+                self.refuse_for_all(
+                    &format!("a statement ({verb}) logged as text, not as rows"),
+                    here,
+                )
             }
             _ => Ok(()),
         }
     }
 
     pub(super) fn refuse_for_all(&self, what: &str, here: Here<'_>) -> Result<()> {
-        self.refuse_for(0..self.tables.len(), what, here)
+        if !(0..self.tables.len()).any(|index| self.is_live(index, here)) {
+            return Ok(());
+        }
+        Err(Error::halt(format!("the binlog holds {what}, which may have changed any table"))
+            .with_fix("drop all this pipeline's tables in the target and start rowferry again"))
     }
 
     /// Halts, unless each of the tables is copied after this point.
@@ -124,22 +140,21 @@ impl Scope {
         what: &str,
         here: Here<'_>,
     ) -> Result<()> {
-        let mut affected = tables.into_iter().filter(|&index| self.is_live(index, here));
-        let Some(first) = affected.next() else { return Ok(()) };
-        let others = match affected.count() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
+        let affected = tables.into_iter().filter(|&index| self.is_live(index, here));
+        let names: BTreeSet<_> = affected.map(|index| self.table(index).name.to_string()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let names = Vec::from_iter(names).join(" and table ");
         Err(Error::halt(format!(
-            "table {}{others}: the binlog holds {what}, which rowferry cannot follow yet",
-            self.table(first).name
+            "table {names}: the binlog holds {what}, which rowferry cannot follow yet"
         ))
         .with_fix(COPY_TABLE_AFRESH))
     }
 
     fn allow_arrival(&self, name: &str, here: Here<'_>) -> Result<()> {
         match self.unplanned(name, here).filter(|_| self.index_of(name).is_none()) {
-            Some(table) => Err(Error::new(ErrorKind::Replan, format!("table {table} is new"))),
+            Some(table) => Err(Error::new_table(&table)),
             None => Ok(()),
         }
     }
@@ -151,7 +166,7 @@ impl Scope {
 
     /// A statement is logged in its client's character set. A name that is not ASCII may not have
     /// survived being read as UTF-8, so then it stands for every such name.
-    fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    pub(super) fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
         let mut found = Vec::new();
         for name in names {
             found.extend(self.index_of(name));
@@ -161,8 +176,6 @@ impl Scope {
                 );
             }
         }
-        found.sort_unstable();
-        found.dedup();
         found
     }
 
