@@ -20,6 +20,8 @@ enum Benchmark {
     Backlog,
     /// Peak memory of both, at ten times the rows
     Memory,
+    /// Peak memory while a copy and a backlog of very small rows run together
+    Mixed,
     /// CPU use when idle, and the delay of a lone change
     Idle,
     /// Each command on other shapes of data
@@ -72,6 +74,7 @@ fn main() {
                 throughput::once(&servers, throughput::Work::Copy, 10 * copy_rows);
                 throughput::once(&servers, throughput::Work::Backlog, 10 * backlog_rows);
             }
+            Benchmark::Mixed => shapes::copy_beside_backlog(&servers),
             Benchmark::Idle => idle::run(&servers),
             Benchmark::Shapes => shapes::run(&servers),
         }

@@ -88,6 +88,24 @@ fn single_row_transactions(servers: &Servers) {
     rig.reader().assert_all_equal();
 }
 
+/// Small rows cost the most memory for each byte of them.
+pub(crate) fn copy_beside_backlog(servers: &Servers) {
+    println!("\nA copy beside a backlog, each of 1,000,000 rows of two integers");
+    let rig = servers.rig("mixed");
+    let mut source = rig.source();
+    for table in ["logged", "copied"] {
+        source.run(&format!("CREATE TABLE {table} (part INT, id INT, PRIMARY KEY (part, id))"));
+    }
+    rig.configure("skip = ['copied']");
+    rig.catch_up();
+    rig.configure("");
+    for table in ["logged", "copied"] {
+        source.fill(table, 0..1_000_000, "n DIV 10, n");
+    }
+    report(servers, &rig, "both", "run --until-caught-up");
+    rig.reader().assert_all_equal();
+}
+
 fn report(servers: &Servers, rig: &Rig, label: &str, command: &str) {
     println!("  {label:10} {}", measure::command(servers, rig, command));
 }

@@ -13,23 +13,23 @@ pub(crate) enum Work {
     Backlog,
 }
 
-/// Rowferry and the write loop take turns, each into a new table.
+/// Rowferry and the write loop take turns to go first. Each writes a new table, which is then
+/// compared and dropped.
 pub(crate) fn compare(servers: &Servers, work: Work, rows: u64, rounds: usize) {
     println!("\n{work:?} of {rows} rows");
     let rig = prepare(servers, work, rows);
     let (mut ours, mut limit) = (Vec::new(), Vec::new());
     for round in 0..=rounds {
         let is_warm_up = round == 0;
+        let run_loop = || write_loop::run(servers, &rig, rows);
+        let looped_first = (round % 2 == 1).then(run_loop);
         let ferried = ferry(servers, &rig, work, rows);
-        let looped = write_loop::run(servers, &rig, "looped", rows);
-        if is_warm_up {
-            assert_eq!(rig.reader().assert_equal("orders", "looped"), rows);
-        } else {
+        let looped = looped_first.unwrap_or_else(run_loop);
+        if !is_warm_up {
             println!("  round {round}  rowferry {ferried}\n           loop     {looped}");
             ours.push(ferried);
             limit.push(looped);
         }
-        rig.cql("DROP TABLE $.looped");
     }
     let ((ours, our_range), (limit, limit_range)) = (summary(&ours), summary(&limit));
     println!(

@@ -17,7 +17,8 @@ const ROWS_IN_BATCH: usize = 10;
 const BATCHES_IN_FLIGHT: usize = 128;
 
 /// Writes the first `rows` orders into a new table. Creating it is not timed.
-pub(crate) fn run(servers: &Servers, rig: &Rig, table: &str, rows: u64) -> Measurement {
+pub(crate) fn run(servers: &Servers, rig: &Rig, rows: u64) -> Measurement {
+    let table = "looped";
     rig.cql(&format!("CREATE TABLE $.{table} {}", orders::CQL_COLUMNS));
     let session = &rig.target.0;
     let insert = format!("INSERT INTO {}.{table} {}", rig.name, orders::CQL_INSERT);
@@ -35,12 +36,15 @@ pub(crate) fn run(servers: &Servers, rig: &Rig, table: &str, rows: u64) -> Measu
         ids.sort_by_cached_key(|id| Murmur3Partitioner.hash_one(&id.to_be_bytes()).value());
         ids.chunks(ROWS_IN_BATCH).map(<[i64]>::to_vec).collect::<Vec<_>>()
     };
-    timed(servers, |measurement| {
+    let measurement = timed(servers, |measurement| {
         let batches =
             (0..rows as i64).step_by(ROWS_SORTED_TOGETHER as usize).flat_map(sorted_batches);
         let writes = stream::iter(batches).map(send).buffer_unordered(BATCHES_IN_FLIGHT);
         let cpu_before = cpu_seconds(rustix::process::getpid());
         block_on(writes.try_collect::<()>()).expect("Cassandra takes every write");
         measurement.own_cpu = cpu_seconds(rustix::process::getpid()) - cpu_before;
-    })
+    });
+    assert_eq!(rig.reader().assert_equal("orders", table), rows);
+    rig.cql(&format!("DROP TABLE $.{table}"));
+    measurement
 }

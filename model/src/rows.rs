@@ -4,6 +4,9 @@ use crate::Value;
 
 const MAX_VALUE_BYTES: usize = 256 << 20;
 
+/// What merging and batching keep for each row, which outweighs a small row itself.
+const ROW_OVERHEAD_BYTES: usize = 96;
+
 #[derive(Debug, Clone, Copy)]
 struct Span {
     start: u32,
@@ -62,9 +65,10 @@ impl Rows {
         self.cells.is_empty()
     }
 
-    /// The memory that the rows fill.
+    /// The memory that the rows cost, for bounding queues.
     pub fn size_bytes(&self) -> usize {
-        size_of_val(self.cells.as_slice()) + self.text.len() + self.bytes.len()
+        let overhead = self.len() * ROW_OVERHEAD_BYTES;
+        size_of_val(self.cells.as_slice()) + self.text.len() + self.bytes.len() + overhead
     }
 
     /// Appends a row whose cells are all unset.

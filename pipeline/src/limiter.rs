@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 const FEWEST: usize = 2;
 const AT_START: usize = 64;
-pub(crate) const MOST: usize = 256;
+const MOST: usize = 256;
 
 struct Limit {
     size: usize,

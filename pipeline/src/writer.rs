@@ -1,40 +1,62 @@
 //! Sends requests until the target has taken them, however long an outage lasts.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryStreamExt};
 use metrics::Histogram;
 use rowferry_model::sink::Request;
 use rowferry_model::{ErrorKind, Result};
 
+use tokio::sync::Mutex;
+
 use crate::backoff::Backoff;
-use crate::limiter::{self, Slot};
+use crate::limiter::Slot;
 use crate::session::Context;
 use crate::telemetry::write_durations;
 
 /// A reply this slow means queues are building, well before the target's own timeout of seconds.
 const SLOW: Duration = Duration::from_millis(500);
 
+const MOST_STARTED: usize = 512;
+
 #[derive(Clone)]
 pub(crate) struct Writer {
     context: Arc<Context>,
     durations: Histogram,
+    turn: Arc<Mutex<()>>,
 }
 
 impl Writer {
     pub(crate) fn new(context: Arc<Context>) -> Self {
-        Self { context, durations: write_durations() }
+        Self { context, durations: write_durations(), turn: Arc::default() }
     }
 
-    /// Each caller queues for one slot at a time, so a lone change never waits behind a split.
+    /// Callers of one writer take turns to start their requests, so that the target gets them in
+    /// the order that the sink chose. The copy and the log have a writer each, and so share the
+    /// slots evenly: a lone change never waits behind a split.
     pub(crate) async fn send_all(&self, requests: Vec<Box<dyn Request>>) -> Result<()> {
-        let sends = stream::iter(requests).then(|request| async {
-            let slot = self.context.limiter.slot().await;
-            Ok(self.send(request, slot))
-        });
-        let sent = sends.boxed().try_buffer_unordered(limiter::MOST);
-        sent.try_collect().await
+        let mut sending = FuturesUnordered::new();
+        let turn = self.turn.lock().await;
+        for request in requests {
+            // A request that waits to retry holds no slot, so in an outage this is the only bound.
+            while sending.len() >= MOST_STARTED {
+                sending.try_next().await?;
+            }
+            let mut slot = pin!(self.context.limiter.slot());
+            let slot = loop {
+                tokio::select! {
+                    biased;
+                    Some(sent) = sending.next() => sent?,
+                    slot = &mut slot => break slot,
+                }
+            };
+            sending.push(self.send(request, slot));
+        }
+        drop(turn);
+        sending.try_collect().await
     }
 
     async fn send<'a>(&'a self, mut request: Box<dyn Request>, mut slot: Slot<'a>) -> Result<()> {

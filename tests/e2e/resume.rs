@@ -16,7 +16,10 @@ fn rows_copied(rig: &Rig, table: usize) -> u64 {
 fn rows_by_version(rig: &Rig, table: &str) -> Vec<u64> {
     let mut counts = std::collections::BTreeMap::new();
     let cql = format!("SELECT WRITETIME(note) FROM {}.{table}", rig.name);
-    rig.target.for_each_row(&cql, |(version,): (i64,)| *counts.entry(version).or_insert(0) += 1);
+    rig.target
+        .rows(&cql)
+        .into_iter()
+        .for_each(|(version,): (i64,)| *counts.entry(version).or_insert(0) += 1);
     counts.into_values().collect()
 }
 

@@ -8,7 +8,7 @@ use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::deserialize::row::DeserializeRow;
-use scylla::statement::Consistency;
+use scylla::statement::{Consistency, Statement};
 
 use crate::process::{Server, free_port, scratch_folder};
 use crate::{PATIENCE, block_on, installed};
@@ -171,12 +171,16 @@ impl Client {
         }
     }
 
-    pub fn for_each_row<R>(&self, cql: &str, mut visit: impl FnMut(R))
+    pub fn for_each_row<R>(&self, cql: &str, page_rows: i32, mut visit: impl FnMut(R))
     where
         R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static,
     {
         let read = async {
-            let mut rows = self.0.query_iter(cql, ()).await?.rows_stream::<R>()?;
+            let mut rows = self
+                .0
+                .query_iter(Statement::new(cql).with_page_size(page_rows), ())
+                .await?
+                .rows_stream::<R>()?;
             while let Some(row) = rows.try_next().await? {
                 visit(row);
             }
@@ -190,7 +194,7 @@ impl Client {
         R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static,
     {
         let mut rows = Vec::new();
-        self.for_each_row(cql, |row| rows.push(row));
+        self.for_each_row(cql, 5000, |row| rows.push(row));
         rows
     }
 

@@ -12,6 +12,8 @@ use scylla::value::{CqlValue, Row};
 
 use crate::{block_on, cassandra, mysql};
 
+const PAGE_BYTES: usize = 32 << 20;
+
 type Cells = Vec<Option<String>>;
 
 /// One column of the target, and the SQL that gives what it should hold.
@@ -89,6 +91,7 @@ impl Reader<'_> {
         let list: Vec<_> = columns.iter().map(|column| column.sql.as_str()).collect();
         let sql = format!("SELECT {} FROM {}", list.join(", "), backticks(relation));
         self.source.run("SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 1000000000");
+        let mut largest_row = 1;
         let read = async {
             let rows = self.source.conn().query_iter(sql).await?;
             rows.for_each_and_drop(|row| {
@@ -100,7 +103,9 @@ impl Reader<'_> {
                         text
                     })
                 });
-                visit(0, cells.collect());
+                let cells: Cells = cells.collect();
+                largest_row = largest_row.max(cells.iter().flatten().map(String::len).sum());
+                visit(0, cells);
             })
             .await
         };
@@ -109,7 +114,8 @@ impl Reader<'_> {
         let list: Vec<_> =
             columns.iter().map(|c| format!("\"{}\"", c.column.replace('"', "\"\""))).collect();
         let cql = format!("SELECT {} FROM {}.\"{table}\"", list.join(", "), self.name);
-        self.target.for_each_row(&cql, |row: Row| {
+        let page_rows = (PAGE_BYTES / largest_row).clamp(1, 5000) as i32;
+        self.target.for_each_row(&cql, page_rows, |row: Row| {
             visit(1, row.columns.into_iter().map(|value| value.map(as_text)).collect());
         });
     }
@@ -163,7 +169,10 @@ fn backticks(name: &str) -> String {
 fn as_text(value: CqlValue) -> String {
     match value {
         CqlValue::Text(text) => text,
-        CqlValue::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02X}")).collect(),
+        CqlValue::Blob(bytes) => {
+            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            digits.map(|digit| char::from(b"0123456789ABCDEF"[usize::from(digit)])).collect()
+        }
         CqlValue::Boolean(flag) => u8::from(flag).to_string(),
         CqlValue::TinyInt(number) => number.to_string(),
         CqlValue::SmallInt(number) => number.to_string(),
