@@ -29,6 +29,11 @@ fn visit(section: &str, table: &DeTable<'_>, found: &mut Vec<(usize, Error)>) {
             continue;
         }
         match value.get_ref() {
+            DeValue::Table(_) if name == "table" => {
+                let error =
+                    Error::config("`table` is a list of sections").with_fix("write [[table]]");
+                found.push((key.span().start, error));
+            }
             DeValue::Table(inner) => visit(name, inner, found),
             DeValue::Array(items) => items
                 .iter()

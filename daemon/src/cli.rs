@@ -4,9 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use rowferry_config::{Config, DEFAULT_NAME, Loaded};
 use rowferry_model::{Error, Result};
+
+use crate::control::Address;
 
 /// Copies MySQL tables into Cassandra, and keeps them equal from the binlog.
 #[derive(Parser)]
@@ -59,7 +62,7 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct PipelineArgs {
     /// The pipeline's TOML file
-    #[arg(short, long, value_name = "FILE", required_unless_present = "source",
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["source", "state_dir"],
           conflicts_with_all = ["source", "target", "tables", "name"])]
     config: Option<PathBuf>,
     /// With no file: the source, as mysql://user:password@host:3306/database
@@ -86,16 +89,29 @@ impl PipelineArgs {
     pub(crate) fn load(self) -> Loaded {
         let (mut config, problems) = match &self.config {
             Some(path) => rowferry_config::load(path),
-            None => {
-                let [source, target] = [self.source, self.target].map(Option::unwrap_or_default);
-                Config::from_urls(&self.name, &source, &target, &self.tables)
-            }
+            None => match self.source.zip(self.target) {
+                Some((source, target)) => {
+                    Config::from_urls(&self.name, &source, &target, &self.tables)
+                }
+                None => {
+                    let missing = "this command needs --config, or --source and --target";
+                    Cli::command().error(ErrorKind::MissingRequiredArgument, missing).exit()
+                }
+            },
         };
         if let Some(config) = &mut config {
             config.state_dir = self.state_dir.unwrap_or_else(|| config.state_dir.clone());
             config.metrics_listen = self.metrics_listen.or(config.metrics_listen);
         }
         (config, problems)
+    }
+
+    /// To reach a pipeline, its state directory is enough.
+    pub(crate) fn address(self) -> Result<Address> {
+        match (&self.config, &self.source, &self.state_dir) {
+            (None, None, Some(dir)) => Ok(Address::of_directory(&self.name, dir)),
+            _ => Ok(Address::of(&self.config()?)),
+        }
     }
 
     pub(crate) fn config(self) -> Result<Config> {

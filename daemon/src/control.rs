@@ -6,7 +6,7 @@ use std::fs::{File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rowferry_config::Config;
@@ -24,7 +24,27 @@ fn short_path(dir: &File) -> PathBuf {
     format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into()
 }
 
-/// Quick starts in one folder share a default state directory, so a client may mean another daemon.
+/// Where a pipeline is.
+pub(crate) struct Address {
+    pub(crate) name: String,
+    pub(crate) state_dir: PathBuf,
+    /// Quick starts in one folder share a state directory, so a client may mean another daemon.
+    greeting: Option<String>,
+}
+
+impl Address {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self {
+            greeting: Some(greeting(config)),
+            ..Self::of_directory(&config.name, &config.state_dir)
+        }
+    }
+
+    pub(crate) fn of_directory(name: &str, state_dir: &Path) -> Self {
+        Self { name: name.to_owned(), state_dir: state_dir.to_owned(), greeting: None }
+    }
+}
+
 fn greeting(config: &Config) -> String {
     format!("{:?} into {:?}\n", config.source.database, config.target.database)
 }
@@ -89,10 +109,10 @@ pub(crate) struct Client(BufReader<UnixStream>);
 
 impl Client {
     /// `None` if no daemon is running.
-    pub(crate) async fn connect(config: &Config) -> Result<Option<Self>> {
-        let state_dir = config.state_dir.display();
+    pub(crate) async fn connect(address: &Address) -> Result<Option<Self>> {
+        let state_dir = address.state_dir.display();
         let connect =
-            async { UnixStream::connect(short_path(&File::open(&config.state_dir)?)).await };
+            async { UnixStream::connect(short_path(&File::open(&address.state_dir)?)).await };
         let mut client = match connect.await {
             Ok(stream) => Self(BufReader::new(stream)),
             Err(error)
@@ -109,7 +129,7 @@ impl Client {
             }
         };
         match promptly(client.line()).await? {
-            Some(found) if found != greeting(config) => {
+            Some(found) if address.greeting.as_ref().is_some_and(|meant| *meant != found) => {
                 let cause = format!("the daemon on {state_dir} replicates {}", found.trim_end());
                 Err(Error::config(cause).with_fix("give each pipeline its own state directory"))
             }

@@ -59,9 +59,9 @@ async fn dispatch(command: Command) -> rowferry_model::Result<()> {
         Command::Run { pipeline, until_caught_up } => {
             commands::run(pipeline.config()?, until_caught_up).await
         }
-        Command::Wait { pipeline, timeout } => commands::wait(&pipeline.config()?, timeout).await,
+        Command::Wait { pipeline, timeout } => commands::wait(&pipeline.address()?, timeout).await,
         Command::Status { pipeline, json, watch } => {
-            commands::status(&pipeline.config()?, json, watch).await
+            commands::status(&pipeline.address()?, json, watch).await
         }
     }
 }

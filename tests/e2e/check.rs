@@ -85,6 +85,7 @@ fn bad_logins_and_addresses_are_named_for_both_ends() {
     with("run", &format!("{}x", rig.source_url()), &rig.target_url())
         .expect(78, &["no database `check_loginx`"]);
     with("run", "oracle://db/x", "cassandra://host").expect(78, &["source URL", "target URL"]);
+    rig.spawn_bare(&["run", "--state-dir", "x"]).finish().expect(2, &["--source"]);
     rig.spawn_bare(&["run"]).finish().expect(2, &["Usage"]);
     rig.spawn_bare(&["run", &rig.source_url()]).finish().expect(2, &["mysql://..."]);
     rig.spawn_bare(&["check", "-c", &rig.source_url()]).finish().expect(78, &["mysql://..."]);

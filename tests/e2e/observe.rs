@@ -65,8 +65,9 @@ fn metrics_and_probes_tell_the_truth() {
 fn status_works_before_during_and_after_a_run_in_a_deep_directory() {
     let rig = rig("status_life");
     numbered_table(&rig, "t", 4);
-    let deep = format!("--state-dir {}/state", "d".repeat(150));
-    let status = || rig.rowferry(&format!("status {deep}"));
+    let state_dir = format!("{}/state", "d".repeat(150));
+    let deep = format!("--state-dir {state_dir}");
+    let status = || rig.spawn_bare(&["status", "--state-dir", &state_dir]).finish();
     status().expect(0, &["stopped", "none yet"]);
     rig.rowferry(&format!("wait --timeout 100ms {deep}")).expect(1, &["no daemon is running"]);
     let daemon = rig.spawn(&format!("run {deep}"));

@@ -2,19 +2,18 @@ use std::fmt::Write;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use rowferry_config::Config;
 use rowferry_model::Result;
 use rowferry_pipeline::Status;
 
-use crate::control::Client;
+use crate::control::{Address, Client};
 use crate::{output, progress};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-pub(crate) async fn status(config: &Config, json: bool, watch: bool) -> Result<()> {
+pub(crate) async fn status(address: &Address, json: bool, watch: bool) -> Result<()> {
     loop {
-        let status = current(config).await?;
+        let status = current(address).await?;
         let mut text = String::new();
         if json {
             text = serde_json::to_string(&status).expect("a status has only string keys");
@@ -30,13 +29,13 @@ pub(crate) async fn status(config: &Config, json: bool, watch: bool) -> Result<(
 }
 
 /// From the daemon if one is running, and otherwise from the state.
-pub(super) async fn current(config: &Config) -> Result<Status> {
-    if let Some(daemon) = Client::connect(config).await?
+pub(super) async fn current(address: &Address) -> Result<Status> {
+    if let Some(daemon) = Client::connect(address).await?
         && let Some(status) = daemon.status().await?
     {
         return Ok(status);
     }
-    Ok(Status::stopped(&config.name, &rowferry_checkpoint::read(&config.state_dir)?))
+    Ok(Status::stopped(&address.name, &rowferry_checkpoint::read(&address.state_dir)?))
 }
 
 fn render(status: &Status, out: &mut String) -> std::fmt::Result {

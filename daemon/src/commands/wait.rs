@@ -1,31 +1,30 @@
 use std::time::Duration;
 
-use rowferry_config::Config;
 use rowferry_model::{Error, Result};
 use rowferry_pipeline::{Activity, Phase};
 
 use super::status::current;
-use crate::control::Client;
+use crate::control::{Address, Client};
 use crate::progress;
 
 const LOOK_FOR_DAEMON_EVERY: Duration = Duration::from_millis(25);
 
-pub(crate) async fn wait(config: &Config, timeout: Duration) -> Result<()> {
-    match tokio::time::timeout(timeout, until_caught_up(config)).await {
+pub(crate) async fn wait(address: &Address, timeout: Duration) -> Result<()> {
+    match tokio::time::timeout(timeout, until_caught_up(address)).await {
         Ok(outcome) => outcome,
-        Err(_) => Err(explain_timeout(config, timeout).await?),
+        Err(_) => Err(explain_timeout(address, timeout).await?),
     }
 }
 
-async fn until_caught_up(config: &Config) -> Result<()> {
+async fn until_caught_up(address: &Address) -> Result<()> {
     loop {
         // A halt on record may be one that a starting daemon is about to clear, so it counts only
         // once we have seen a daemon end.
-        if let Some(daemon) = Client::connect(config).await? {
+        if let Some(daemon) = Client::connect(address).await? {
             if daemon.wait().await {
                 return Ok(());
             }
-            if let Some(halt) = rowferry_checkpoint::read(&config.state_dir)?.halt {
+            if let Some(halt) = rowferry_checkpoint::read(&address.state_dir)?.halt {
                 return Err(halt);
             }
         }
@@ -33,14 +32,14 @@ async fn until_caught_up(config: &Config) -> Result<()> {
     }
 }
 
-async fn explain_timeout(config: &Config, timeout: Duration) -> Result<Error> {
-    let status = current(config).await?;
+async fn explain_timeout(address: &Address, timeout: Duration) -> Result<Error> {
+    let status = current(address).await?;
     let unfinished = status.tables.iter().find(|table| table.phase != Phase::Following);
     let why = if matches!(status.activity, Activity::Stopped | Activity::Halted) {
-        if let Some(halt) = rowferry_checkpoint::read(&config.state_dir)?.halt {
+        if let Some(halt) = rowferry_checkpoint::read(&address.state_dir)?.halt {
             return Ok(halt);
         }
-        format!("no daemon is running on {}", config.state_dir.display())
+        format!("no daemon is running on {}", address.state_dir.display())
     } else if let Some(reason) = status.waiting_for.first() {
         format!("the daemon is waiting: {reason}")
     } else if let Some(table) = unfinished {
