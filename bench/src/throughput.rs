@@ -13,8 +13,8 @@ pub(crate) enum Work {
     Backlog,
 }
 
-/// Rowferry and the write loop take turns to go first. Each writes a new table, which is then
-/// compared and dropped.
+/// Rowferry and the write loop take turns to go first. Each writes an empty table, which is then
+/// compared with the source.
 pub(crate) fn compare(servers: &Servers, work: Work, rows: u64, rounds: usize) {
     println!("\n{work:?} of {rows} rows");
     let rig = prepare(servers, work, rows);
@@ -43,27 +43,34 @@ pub(crate) fn once(servers: &Servers, work: Work, rows: u64) {
     println!("\n{work:?} of {rows} rows: {}", ferry(servers, &rig, work, rows));
 }
 
+/// Loads the source once, and keeps the state that each round starts from.
 fn prepare(servers: &Servers, work: Work, rows: u64) -> Rig {
     let rig = servers.rig(&format!("{work:?}_{rows}").to_lowercase());
-    rig.sql(orders::CREATE);
+    let mut source = rig.source();
+    source.run(orders::CREATE);
     if work == Work::Copy {
-        rig.source().fill("orders", 0..rows, orders::SQL_ROW);
-    }
-    rig
-}
-
-fn ferry(servers: &Servers, rig: &Rig, work: Work, rows: u64) -> Measurement {
-    if work == Work::Backlog {
-        let mut source = rig.source();
-        source.run("TRUNCATE orders");
+        source.fill("orders", 0..rows, orders::SQL_ROW);
+    } else {
         rig.catch_up();
+        rig.copy_state("state", "before_backlog");
         for first in (0..rows).step_by(ROWS_IN_TRANSACTION as usize) {
             source.fill("orders", first..rows.min(first + ROWS_IN_TRANSACTION), orders::SQL_ROW);
         }
     }
+    // Otherwise MySQL would flush the load in the background, during the timed runs.
+    source.run("FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES");
+    rig
+}
+
+fn ferry(servers: &Servers, rig: &Rig, work: Work, rows: u64) -> Measurement {
     let measurement = measure::command(servers, rig, "run --until-caught-up");
     assert_eq!(rig.reader().assert_equal("orders", "orders"), rows);
-    rig.cql("DROP TABLE $.orders");
     std::fs::remove_dir_all(rig.path("state")).expect("the state is ours");
+    if work == Work::Copy {
+        rig.cql("DROP TABLE $.orders");
+    } else {
+        rig.cql("TRUNCATE $.orders");
+        rig.copy_state("before_backlog", "state");
+    }
     measurement
 }

@@ -39,7 +39,7 @@ pub(crate) fn complaint(text: &str) {
     let _ = writeln!(io::stderr(), "{}", without_logins(text));
 }
 
-/// A URL in the wrong place on the command line is quoted back as a stray argument or a file's name.
+/// A misplaced URL on the command line is quoted back as a stray argument or a file's name.
 fn without_logins(text: &str) -> String {
     let mut text = text.trim_end().to_owned();
     for argument in std::env::args_os().filter_map(|argument| argument.into_string().ok()) {

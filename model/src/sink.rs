@@ -55,7 +55,8 @@ pub trait TableSink: Send + Sync {
     /// Fails with a bad row if the target cannot hold the key.
     fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()>;
 
-    fn encoder(self: Arc<Self>) -> Box<dyn Encoder>;
+    /// `rows` and `bytes` say about how much is coming, so that buffers need not grow.
+    fn encoder(self: Arc<Self>, rows: usize, bytes: usize) -> Box<dyn Encoder>;
 }
 
 /// Collects writes to distinct keys. A value that does not fit is a bad row, and adds nothing.

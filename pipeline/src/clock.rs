@@ -13,7 +13,7 @@ use rowferry_model::log::Lock;
 use rowferry_model::state::Update;
 use rowferry_model::time::{MICROS_PER_SECOND, Version, WallTime};
 
-use crate::session::Context;
+use crate::context::Context;
 
 /// Also the longest wait after a crash. It must be shorter than the time in which a lock lapses.
 const LEASE_MICROS: i64 = MICROS_PER_SECOND;

@@ -16,7 +16,8 @@ use rowferry_model::time::Version;
 use rowferry_model::{Result, Rows, Value};
 use rowferry_snapshot::{Job, Output};
 
-use crate::session::{Context, OpenTable};
+use crate::context::Context;
+use crate::session::OpenTable;
 use crate::telemetry::snapshot_rows;
 use crate::window::project;
 use crate::writer::Writer;
@@ -71,7 +72,7 @@ struct CopyOutput {
 
 impl CopyOutput {
     fn encode(&self, table: &OpenTable, rows: Rows) -> Result<Vec<Box<dyn Request>>> {
-        let mut encoder = table.sink.clone().encoder();
+        let mut encoder = table.sink.clone().encoder(rows.len(), rows.size_bytes());
         let mut row = Vec::new();
         for index in 0..rows.len() {
             project(&table.target, &rows, index, &mut row);

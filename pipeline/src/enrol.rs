@@ -15,7 +15,7 @@ use rowferry_model::{Error, Result};
 
 use crate::Plan;
 use crate::admission::shape;
-use crate::session::Context;
+use crate::context::Context;
 
 /// Ties a new state to its source and target, and saves where the log starts.
 pub(crate) async fn bind(

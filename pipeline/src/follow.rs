@@ -18,7 +18,8 @@ use rowferry_model::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::clock::Clock;
-use crate::session::{Context, OpenTable};
+use crate::context::Context;
+use crate::session::OpenTable;
 use crate::telemetry::changes_applied;
 use crate::window::TableWindow;
 use crate::writer::Writer;
@@ -27,7 +28,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// What a batch costs beside its rows, so that empty ones count too.
 const BATCH_OVERHEAD_BYTES: usize = 1 << 10;
 const READ_AHEAD_BYTES: usize = 8 << 20;
-const WINDOW_BYTES: usize = 4 << 20;
+const WINDOW_BYTES: usize = 8 << 20;
 const IN_FLIGHT_BYTES: usize = 12 << 20;
 const IN_FLIGHT_WINDOWS: usize = 16;
 
@@ -152,7 +153,8 @@ impl<'a> Follower<'a> {
             }
         }
         let encode = |(index, window): (usize, TableWindow<'_>)| {
-            let mut encoder = self.tables[index].sink.clone().encoder();
+            let (rows, bytes) = window.size();
+            let mut encoder = self.tables[index].sink.clone().encoder(rows, bytes);
             window.encode(&mut *encoder).map(|()| encoder)
         };
         windows.into_iter().map(encode).collect()

@@ -7,6 +7,7 @@
 mod admission;
 mod backoff;
 mod clock;
+mod context;
 mod copy;
 mod enrol;
 mod follow;

@@ -4,56 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use rowferry_model::log::{Lock, Log, Position, SubscribedTable, Subscription};
-use rowferry_model::runtime::Runtime;
 use rowferry_model::scan::Source;
 use rowferry_model::schema::{SourceTable, TargetTable};
 use rowferry_model::sink::{Sink, TableSink};
 use rowferry_model::state::State;
 use rowferry_model::{Error, Result};
-use tokio::sync::watch;
 
 use crate::clock::Clock;
+use crate::context::{Context, Live};
 use crate::copy::{copy_tables, record_copy_ends};
 use crate::follow::Follower;
-use crate::ledger::Ledger;
-use crate::limiter::Limiter;
-use crate::monitor::Monitor;
-use crate::stop::Stop;
 use crate::survey::{Report, Survey};
-use crate::{Connector, Plan, PlannedTable, Settings, enrol, upkeep};
-
-/// What outlives a session.
-pub(crate) struct Context {
-    pub(crate) settings: Settings,
-    pub(crate) runtime: Arc<dyn Runtime>,
-    pub(crate) ledger: Ledger,
-    pub(crate) monitor: Monitor,
-    pub(crate) limiter: Limiter,
-    pub(crate) stop: Stop,
-    pub(crate) live: watch::Sender<Option<Live>>,
-}
-
-/// A session that is following the log.
-#[derive(Clone)]
-pub(crate) struct Live {
-    pub(crate) log: Arc<dyn Log>,
-    /// No table that was created before the session began is missing from its plan.
-    pub(crate) is_plan_confirmed: bool,
-}
-
-impl Context {
-    pub(crate) fn new(settings: Settings, runtime: Arc<dyn Runtime>, ledger: Ledger) -> Self {
-        Self {
-            settings,
-            monitor: Monitor::new(runtime.clone()),
-            runtime,
-            ledger,
-            limiter: Limiter::new(),
-            stop: Stop::default(),
-            live: watch::Sender::default(),
-        }
-    }
-}
+use crate::{Connector, Plan, PlannedTable, enrol, upkeep};
 
 #[derive(Clone)]
 pub(crate) struct OpenTable {

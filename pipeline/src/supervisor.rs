@@ -9,8 +9,9 @@ use rowferry_model::state::{State, Store, Update};
 use rowferry_model::{ErrorKind, Result};
 
 use crate::backoff::Backoff;
+use crate::context::{Context, Live};
 use crate::ledger::Ledger;
-use crate::session::{self, Context, Live};
+use crate::session;
 use crate::telemetry::{self, Stage};
 use crate::{Activity, Connector, Settings, Status};
 

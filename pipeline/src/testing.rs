@@ -16,8 +16,8 @@ use rowferry_model::state::{State, Store, Update};
 use rowferry_model::time::{Version, WallTime};
 use rowferry_model::{Error, Result};
 
+use crate::context::Context;
 use crate::ledger::Ledger;
-use crate::session::Context;
 use crate::{Plan, Settings};
 
 /// `db.t`, of integers, keyed by its first column.

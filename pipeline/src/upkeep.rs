@@ -6,8 +6,8 @@ use rowferry_model::log::{LOCK_CONFIRM_INTERVAL, Lock, Log};
 use rowferry_model::sink::Sink;
 use rowferry_model::{ErrorKind, Result};
 
+use crate::context::Context;
 use crate::enrol::verify_claims;
-use crate::session::Context;
 
 /// Bounds both the rate of syncs and the work that a crash repeats.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);

@@ -92,6 +92,11 @@ impl<'a> TableWindow<'a> {
         Ok(())
     }
 
+    /// The number of writes, and the bytes of the changes that they come from.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        (self.writes.len(), self.batches.iter().map(|rows| rows.size_bytes()).sum())
+    }
+
     pub(crate) fn encode(&self, encoder: &mut dyn Encoder) -> Result<()> {
         let columns = &self.table.columns;
         let mut row = Vec::with_capacity(columns.len());

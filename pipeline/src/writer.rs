@@ -9,17 +9,17 @@ use futures_util::{StreamExt, TryStreamExt};
 use metrics::Histogram;
 use rowferry_model::sink::Request;
 use rowferry_model::{ErrorKind, Result};
-
 use tokio::sync::Mutex;
 
 use crate::backoff::Backoff;
+use crate::context::Context;
 use crate::limiter::Slot;
-use crate::session::Context;
 use crate::telemetry::write_durations;
 
 /// A reply this slow means queues are building, well before the target's own timeout of seconds.
 const SLOW: Duration = Duration::from_millis(500);
 
+/// A request that waits to retry holds no slot, so in an outage this is the only bound.
 const MOST_STARTED: usize = 512;
 
 #[derive(Clone)]
@@ -41,7 +41,6 @@ impl Writer {
         let mut sending = FuturesUnordered::new();
         let turn = self.turn.lock().await;
         for request in requests {
-            // A request that waits to retry holds no slot, so in an outage this is the only bound.
             while sending.len() >= MOST_STARTED {
                 sending.try_next().await?;
             }

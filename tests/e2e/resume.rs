@@ -1,7 +1,5 @@
 //! Going on from the state.
 
-use std::process::Command;
-
 use rowferry_tests::mysql::{Mysql, WITHOUT_GTIDS};
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
@@ -80,14 +78,7 @@ fn a_state_restored_from_a_backup_replays_and_converges() {
     let rig = rig("restored_state");
     numbered_table(&rig, "t", 10);
     rig.catch_up();
-    assert!(
-        Command::new("cp")
-            .arg("-r")
-            .args([rig.path("state"), rig.path("backup")])
-            .status()
-            .unwrap()
-            .success()
-    );
+    rig.copy_state("state", "backup");
     rig.sql("INSERT INTO t VALUES (20, 1, NULL); UPDATE t SET n = NULL, note = 'x'; DELETE FROM t WHERE id < 3");
     rig.catch_up();
     std::fs::remove_dir_all(rig.path("state")).unwrap();

@@ -141,11 +141,7 @@ fn a_paused_daemon_that_was_replaced() {
     paused.signal(Signal::STOP);
     // The paused daemon finds this change in its socket when it wakes.
     rig.sql("UPDATE t SET note = 'old'");
-    let copy = std::process::Command::new("cp")
-        .arg("-r")
-        .args([rig.path("state"), rig.path("moved")])
-        .status();
-    assert!(copy.unwrap().success());
+    rig.copy_state("state", "moved");
     let _successor = rig.spawn("run --state-dir moved");
     rig.rowferry("wait --state-dir moved").expect(0, &[]);
     rig.sql("UPDATE t SET note = 'new'");

@@ -78,6 +78,11 @@ impl Rig {
         self.folder.path().join(file)
     }
 
+    pub fn copy_state(&self, from: &str, to: &str) {
+        let copied = Command::new("cp").arg("-r").args([self.path(from), self.path(to)]).status();
+        assert!(copied.expect("cp starts").success());
+    }
+
     pub fn source(&self) -> mysql::Client {
         mysql::Client::connect(self.source_port, Some(&self.name)).expect("MySQL answers")
     }

@@ -33,7 +33,9 @@ pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {
     };
     tokio::select! {
         outcome = pipeline.run(&ends) => outcome?,
-        () = stop_on_signals(signals, &pipeline) => return Err(Error::retry("stopped without draining")),
+        () = stop_on_signals(signals, &pipeline) => {
+            return Err(Error::retry("stopped without draining"));
+        }
         never = stop_when_caught_up => match never {},
         never = control.serve(&pipeline) => match never {},
         never = progress::show(&pipeline) => match never {},

@@ -40,7 +40,7 @@ impl TableSink for Recorder {
         Ok(())
     }
 
-    fn encoder(self: Arc<Self>) -> Box<dyn Encoder> {
+    fn encoder(self: Arc<Self>, _: usize, _: usize) -> Box<dyn Encoder> {
         Box::new(Recorder::default())
     }
 }

@@ -66,9 +66,12 @@ pub(super) fn check_existing(
         return Ok(());
     }
     Err(Error::config(format!(
-        "keyspace {keyspace} can reach no quorum in {local:?}: it has {replicas} replicas there, on {count} nodes"
+        "keyspace {keyspace} can reach no quorum in {local:?}: \
+         it has {replicas} replicas there, on {count} nodes"
     ))
-    .with_fix("ALTER KEYSPACE to suit the cluster, or name nodes of another data centre in the URL"))
+    .with_fix(
+        "ALTER KEYSPACE to suit the cluster, or name nodes of another data centre in the URL",
+    ))
 }
 
 #[cfg(test)]

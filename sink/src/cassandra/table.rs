@@ -132,8 +132,12 @@ impl TableSink for CassandraTable {
         self.write_key(row, out).map(drop)
     }
 
-    fn encoder(self: Arc<Self>) -> Box<dyn Encoder> {
-        Box::new(RowEncoder { table: self, buffer: Vec::new(), writes: Vec::new() })
+    fn encoder(self: Arc<Self>, rows: usize, bytes: usize) -> Box<dyn Encoder> {
+        Box::new(RowEncoder {
+            table: self,
+            buffer: Vec::with_capacity(bytes),
+            writes: Vec::with_capacity(rows),
+        })
     }
 }
 

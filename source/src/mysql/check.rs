@@ -180,7 +180,8 @@ impl Check<'_> {
             ))
         } else if !ours.covers(&parse(&purged)?) {
             Some(format!(
-                "the binlog was purged before we had read it (we are at {ours}, and {purged} is gone)"
+                "the binlog was purged before we had read it \
+                 (we are at {ours}, and {purged} is gone)"
             ))
         } else {
             None

@@ -62,7 +62,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// A count and a size, an entry for each key, an entry for each value, then what those point to.
+    /// A count and a size, an entry for each key and each value, then what those point to.
     fn container(&mut self, kind: u8, whole: Bytes<'_>, depth: usize) -> Result<()> {
         let (is_object, width) = (kind < 2, if kind.is_multiple_of(2) { 2 } else { 4 });
         let from = |offset: u64| whole.0.get(offset as usize..).map(Bytes).ok_or_else(malformed);

@@ -180,8 +180,7 @@ impl Scope {
     }
 
     fn index_of(&self, name: &str) -> Option<usize> {
-        if self.ignore_case { self.by_name.get(&self.fold(name)) } else { self.by_name.get(name) }
-            .copied()
+        self.by_name.get(&self.fold(name)).copied()
     }
 
     fn is_live(&self, index: usize, here: Here<'_>) -> bool {
