@@ -1,6 +1,7 @@
 """Installs conda-forge packages into a folder: conda_install.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -15,3 +16,5 @@ async def install_into(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_into(sys.argv[1], sys.argv[2:]))
+    # Rattler's threads can crash the interpreter's shutdown, after the work is done.
+    os._exit(0)
