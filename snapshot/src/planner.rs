@@ -154,7 +154,7 @@ impl Plan {
     }
 }
 
-fn rows_in_split(row_bytes: u64) -> u64 {
+pub(crate) fn rows_in_split(row_bytes: u64) -> u64 {
     (SPLIT_BYTES / row_bytes.max(1)).max(1)
 }
 

@@ -6,7 +6,7 @@ use rowferry_model::scan::{Cursor, Scan, Scanner, Split};
 use rowferry_model::{Result, Rows};
 use tokio::sync::Notify;
 
-use crate::planner::{Planner, SPLIT_BYTES, Step};
+use crate::planner::{Planner, SPLIT_BYTES, Step, rows_in_split};
 use crate::{Job, Output};
 
 /// Above a split's size, so that its transaction is over before we wait for the target.
@@ -64,7 +64,7 @@ impl Pool {
         };
         // Its rows are larger than those that sized it. Reading on would hold its transaction open
         // for as long as the target takes, so a head that fits is cut off instead.
-        let rows = (overfull.len() as u64 * SPLIT_BYTES / overfull.size_bytes() as u64).max(1);
+        let rows = rows_in_split((overfull.size_bytes() / overfull.len()) as u64);
         drop(first);
         cursor.abandon().await?;
         let head = match scanner.bound_after(scan, after.as_ref(), rows).await? {

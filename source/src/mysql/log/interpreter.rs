@@ -189,6 +189,7 @@ impl Interpreter {
                     )?,
                     None => scope.refuse_for_all(what, here)?,
                 }
+                // Only now, since a halt must leave it in the position that is saved.
                 self.progress.prepared_xa().remove(xid);
             }
             _ => {
