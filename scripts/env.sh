@@ -9,3 +9,10 @@ export ROWFERRY_JAVA_HOME="$ROWFERRY_TOOLS/openjdk-17"
 export ROWFERRY_ROCKSDB_HOME="$ROWFERRY_TOOLS/rocksdb-11.8.1"
 export ROCKSDB_LIB_DIR="$ROWFERRY_ROCKSDB_HOME/lib"
 export RUSTFLAGS="-C link-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR"
+
+# PostgreSQL refuses to run as root, and no other user can enter root's home.
+if [ "$(id -u)" -eq 0 ]; then
+  export ROWFERRY_POSTGRES_HOME="/var/cache/rowferry/postgres-${ROWFERRY_POSTGRES_VERSION:-18.6}"
+else
+  export ROWFERRY_POSTGRES_HOME="$ROWFERRY_TOOLS/postgres-${ROWFERRY_POSTGRES_VERSION:-18.6}"
+fi

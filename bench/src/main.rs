@@ -9,7 +9,8 @@ mod write_loop;
 
 use clap::{Parser, ValueEnum};
 use rowferry_tests::cassandra::{Cassandra, Options};
-use rowferry_tests::mysql::Mysql;
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::Mysql;
 use rowferry_tests::rig::{Rig, binary_beside_us};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -42,7 +43,7 @@ struct Arguments {
 }
 
 struct Servers {
-    source: Mysql,
+    source: Database,
     target: Cassandra,
 }
 
@@ -55,7 +56,10 @@ impl Servers {
 fn main() {
     let Arguments { benchmarks, rounds, copy_rows, backlog_rows } = Arguments::parse();
     let servers = Servers {
-        source: Mysql::start(&["--innodb-buffer-pool-size=3G", "--innodb-redo-log-capacity=2G"]),
+        source: Database::start(
+            Mysql,
+            &["--innodb-buffer-pool-size=3G", "--innodb-redo-log-capacity=2G"],
+        ),
         target: Cassandra::start(Options {
             jvm_flags: "-Xms4g -Xmx4g -XX:+UseG1GC",
             ..Options::default()

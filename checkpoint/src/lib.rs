@@ -77,6 +77,7 @@ impl Store for RocksStore {
     async fn save(&self, updates: Vec<Update>) -> Result<()> {
         let saved = self.run(move |db| {
             let mut batch = WriteBatch::default();
+            batch.put(records::FORMAT_KEY, records::FORMAT.to_string());
             for update in &updates {
                 match records::encode(update) {
                     (key, Some(value)) => batch.put(key, value),

@@ -4,7 +4,8 @@ use rowferry_model::state::{State, Update};
 use serde::Serialize;
 
 pub(crate) const FORMAT_KEY: &str = "format";
-pub(crate) const FORMAT: u32 = 1;
+/// Format 2 only adds types and a field, so the records of format 1 read as they are.
+pub(crate) const FORMAT: u32 = 2;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
@@ -31,7 +32,7 @@ pub(crate) fn encode(update: &Update) -> (String, Option<Vec<u8>>) {
 pub(crate) fn decode(entries: &[Entry]) -> Result<State, Fault> {
     let format = entries.iter().find(|(key, _)| **key == *FORMAT_KEY.as_bytes());
     match format.and_then(|(_, value)| serde_json::from_slice(value).ok()) {
-        Some(FORMAT) => {}
+        Some(1..=FORMAT) => {}
         Some(newer) if newer > FORMAT => return Err(Fault::Newer(newer)),
         _ => return Err(Fault::Damaged("it has no format version".into())),
     }

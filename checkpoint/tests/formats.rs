@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use rowferry_checkpoint::{RocksStore, read};
-use rowferry_model::log::Position;
+use rowferry_model::log::{Imprint, Position};
 use rowferry_model::scan::{Bound, Split};
 use rowferry_model::schema::{TableName, Type};
 use rowferry_model::state::*;
@@ -51,6 +51,7 @@ fn contents_of_format_1() -> State {
         },
         copy_end: None,
         caught_up: false,
+        imprint: None,
     };
     let copy = CopyProgress { planned_all: true, rows: 7, ..CopyProgress::default() };
     let copied =
@@ -72,6 +73,17 @@ fn contents_of_format_1() -> State {
     }
 }
 
+/// Adds the types and the field that came with it.
+fn contents_of_format_2() -> State {
+    let mut state = contents_of_format_1();
+    let table = state.tables.get_mut("orders").unwrap();
+    let kinds = [Type::Time, Type::Uuid, Type::List(Box::new(Type::Int { bits: 128 }))];
+    let column = |(c, kind): (char, _)| ColumnShape { from: c.into(), to: c.into(), kind };
+    table.shape.columns.extend(('x'..).zip(kinds).map(column));
+    table.imprint = Some(Imprint("the source's own".into()));
+    state
+}
+
 fn copy_of(fixture: &str) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
     std::fs::create_dir(copy.path().join("db")).unwrap();
@@ -83,8 +95,13 @@ fn copy_of(fixture: &str) -> tempfile::TempDir {
 }
 
 #[tokio::test]
-async fn format_1_opens_whole_and_takes_updates() {
-    let (dir, mut expected) = (copy_of("format-1"), contents_of_format_1());
+async fn each_format_opens_whole_and_takes_updates() {
+    opens_whole("format-1", contents_of_format_1()).await;
+    opens_whole("format-2", contents_of_format_2()).await;
+}
+
+async fn opens_whole(fixture: &str, mut expected: State) {
+    let dir = copy_of(fixture);
     let store = RocksStore::open(dir.path()).unwrap();
     assert_eq!(store.load().await.unwrap(), expected);
 
@@ -102,7 +119,7 @@ async fn format_1_opens_whole_and_takes_updates() {
 #[test]
 fn a_later_format_or_an_unreadable_record_halts() {
     for (key, value, cause) in [
-        ("format", "2", "written by a newer rowferry"),
+        ("format", "3", "written by a newer rowferry"),
         ("checkpoint", "{}", "is damaged"),
         ("surprise", "1", "is damaged"),
     ] {

@@ -5,7 +5,8 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use rowferry_model::{Error, Result};
 
-use crate::Secret;
+use crate::tls::TlsParameters;
+use crate::{Secret, Tls};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
@@ -23,35 +24,57 @@ impl fmt::Display for Host {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    /// MariaDB too. The server says which it is.
+    Mysql,
+    Postgres,
+    Cassandra,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Endpoint {
+    pub protocol: Protocol,
     /// Never empty.
     pub hosts: Vec<Host>,
     pub user: Option<String>,
     pub password: Option<Secret>,
     /// The database or keyspace.
     pub database: String,
+    /// For sources only.
+    pub tls: Tls,
 }
 
 struct Scheme {
+    protocol: Protocol,
     role: &'static str,
-    name: &'static str,
+    names: &'static [&'static str],
     default_port: u16,
     several_hosts: bool,
     example: &'static str,
 }
 
 const MYSQL: Scheme = Scheme {
+    protocol: Protocol::Mysql,
     role: "source",
-    name: "mysql",
+    names: &["mysql", "mariadb"],
     default_port: 3306,
     several_hosts: false,
     example: "mysql://user@host:3306/database",
 };
 
+const POSTGRES: Scheme = Scheme {
+    protocol: Protocol::Postgres,
+    names: &["postgres", "postgresql"],
+    default_port: 5432,
+    example: "postgres://user@host:5432/database",
+    ..MYSQL
+};
+
 const CASSANDRA: Scheme = Scheme {
+    protocol: Protocol::Cassandra,
     role: "target",
-    name: "cassandra",
+    names: &["cassandra"],
     default_port: 9042,
     several_hosts: true,
     example: "cassandra://host1,host2:9042/keyspace",
@@ -59,47 +82,77 @@ const CASSANDRA: Scheme = Scheme {
 
 impl Endpoint {
     pub fn source(url: &str) -> Result<Self> {
-        MYSQL.parse(url.strip_prefix("jdbc:").unwrap_or(url))
+        Self::parse(url.strip_prefix("jdbc:").unwrap_or(url), &[MYSQL, POSTGRES])
     }
 
     pub fn target(url: &str) -> Result<Self> {
-        CASSANDRA.parse(url)
+        Self::parse(url, &[CASSANDRA])
+    }
+
+    fn parse(url: &str, schemes: &[Scheme]) -> Result<Self> {
+        let (name, rest) = url.trim().split_once("://").unwrap_or_default();
+        match schemes.iter().find(|scheme| scheme.names.contains(&&*name.to_ascii_lowercase())) {
+            Some(scheme) => scheme.parse(rest),
+            None => {
+                let names: Vec<_> =
+                    schemes.iter().flat_map(|scheme| scheme.names).copied().collect();
+                Err(schemes[0].error(&format!("must start with {}://", names.join(":// or "))))
+            }
+        }
+    }
+
+    /// With no password given, takes the variable that the server's own client would.
+    pub(crate) fn with_usual_password(mut self) -> Self {
+        let variable = if self.protocol == Protocol::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" };
+        if self.password.is_none() && std::env::var_os(variable).is_some() {
+            self.password = Some(Secret::Env(variable.into()));
+        }
+        self
     }
 }
 
 impl Scheme {
     // URL libraries take no list of hosts, so the few parts are cut out here.
-    fn parse(&self, url: &str) -> Result<Endpoint> {
-        let rest = match url.trim().split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case(self.name) => rest,
-            _ => return Err(self.error(&format!("must start with {}://", self.name))),
-        };
+    fn parse(&self, rest: &str) -> Result<Endpoint> {
         let (rest, parameters) = rest.split_once('?').unwrap_or((rest, ""));
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
         let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
-        let mut endpoint = Endpoint {
-            hosts: self.parse_hosts(hosts)?,
-            user: Some(self.decode(user)?).filter(|user| !user.is_empty()),
-            password: password.map(|text| self.decode(text)).transpose()?.map(Secret::Literal),
-            database: self.decode(database.trim_end_matches('/'))?,
-        };
+        let (mut user, mut password) =
+            (self.decode(user)?, password.map(|text| self.decode(text)).transpose()?);
+        let mut tls = TlsParameters::default();
         for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("user", user)) => endpoint.user = Some(self.decode(user)?),
-                Some(("password", text)) => {
-                    endpoint.password = Some(Secret::Literal(self.decode(text)?));
+            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+            let value = self.decode(value)?;
+            // Ignoring one could mean plain text where TLS was asked for.
+            match name {
+                "user" => user = value,
+                "password" => password = Some(value),
+                _ if self.protocol == Protocol::Cassandra => {
+                    return Err(self.error("takes no parameters but `user` and `password`"));
                 }
-                // Ignoring one could mean plain text where TLS was asked for.
+                _ if tls.take(name, value).map_err(|fault| self.error(fault))? => {}
                 _ => {
                     return Err(self.error(
-                        "takes no parameters but `user` and `password`; TLS is not supported yet",
+                        "has a parameter other than `user`, `password` and those for TLS, such as \
+                         `sslmode` and `ssl-ca`",
                     ));
                 }
             }
         }
+        let endpoint = Endpoint {
+            protocol: self.protocol,
+            hosts: self.parse_hosts(hosts)?,
+            user: Some(user).filter(|user| !user.is_empty()),
+            password: password.map(Secret::Literal),
+            database: self.decode(database.trim_end_matches('/'))?,
+            tls: tls.finish().map_err(|fault| self.error(fault))?,
+        };
         if endpoint.database.is_empty() {
             return Err(self.error("has no name after the host"));
+        }
+        if endpoint.tls.requires_channel_binding && self.protocol != Protocol::Postgres {
+            return Err(self.error("asks for channel binding, which only PostgreSQL has"));
         }
         Ok(endpoint)
     }
@@ -172,7 +225,7 @@ mod tests {
             "mysql://me:hunter2@db",
             "mysql://me:hunter2?x@db/shop",
             "mysql://me:hunter2@db:x/shop",
-            "mysql://me:hunter2@db/shop?ssl-mode=REQUIRED",
+            "mysql://me:hunter2@db/shop?ssl-mode=hunter2",
             "me:hunter2@db/shop",
         ] {
             let error = Endpoint::source(url).unwrap_err().to_string();

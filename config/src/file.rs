@@ -5,17 +5,19 @@ use std::io::Read;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
+use rowferry_model::schema::Type;
 use rowferry_model::selection::{Pattern, Selection, TableRule};
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, Result, cast};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeTable;
 
 use crate::known_keys::unknown_keys;
-use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Secret};
+use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_WORKERS: usize = 64;
+const MAX_POSTGRES_NAME_BYTES: usize = 63;
 
 #[derive(Deserialize)]
 struct File {
@@ -38,6 +40,7 @@ struct EndpointSection {
     password_env: Option<String>,
     #[serde(default)]
     skip: Vec<String>,
+    publication: Option<Spanned<String>>,
     #[serde(default)]
     replication: BTreeMap<String, std::num::NonZeroU32>,
 }
@@ -64,6 +67,8 @@ struct TableSection {
     exclude: Vec<String>,
     #[serde(default)]
     rename: BTreeMap<String, String>,
+    #[serde(default)]
+    types: BTreeMap<String, String>,
 }
 
 pub fn load(path: &Path) -> Loaded {
@@ -110,6 +115,10 @@ impl Reader<'_> {
         let name = name.unwrap_or(DEFAULT_NAME);
         let source = self.value(&file.source.url, self.endpoint(&file.source, Endpoint::source));
         let target = self.value(&file.target.url, self.endpoint(&file.target, Endpoint::target));
+        let publication = file.source.publication.and_then(|name| {
+            let checked = publication(name.get_ref(), source.as_ref());
+            self.value(&name, checked)
+        });
         let listen = file.metrics.and_then(|metrics| metrics.listen);
         let metrics_listen = listen.and_then(|text| self.value(&text, address(text.get_ref())));
         let workers = file.snapshot.workers;
@@ -120,7 +129,8 @@ impl Reader<'_> {
         Some(Config {
             name: name.to_owned(),
             state_dir: self.folder.join(state_dir),
-            source: source?,
+            source: source?.with_usual_password(),
+            publication,
             target: target?,
             replication: file.target.replication.into_iter().map(|(k, n)| (k, n.get())).collect(),
             selection,
@@ -147,6 +157,7 @@ impl Reader<'_> {
         parse_url: fn(&str) -> Result<Endpoint>,
     ) -> Result<Endpoint> {
         let mut endpoint = parse_url(section.url.get_ref())?;
+        endpoint.tls.resolve_paths(self.folder);
         let mut passwords = (endpoint.password.take().into_iter())
             .chain(section.password_file.as_ref().map(|path| Secret::File(self.folder.join(path))))
             .chain(section.password_env.clone().map(Secret::Env));
@@ -181,11 +192,31 @@ fn worker_count(count: usize) -> Result<usize> {
     Err(Error::config(format!("`workers` must be from 1 to {MAX_WORKERS}")))
 }
 
+fn publication(name: &str, source: Option<&Endpoint>) -> Result<String> {
+    if source.is_some_and(|source| source.protocol != Protocol::Postgres) {
+        return Err(Error::config("only PostgreSQL has a `publication`"));
+    }
+    if !(1..=MAX_POSTGRES_NAME_BYTES).contains(&name.len()) {
+        return Err(Error::config(format!(
+            "`publication` must have 1 to {MAX_POSTGRES_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(name.to_owned())
+}
+
+fn column_type((column, name): (&String, &String)) -> Result<(String, Type)> {
+    let kind = cast::type_named(name).ok_or_else(|| {
+        Error::config(format!("`types` gives {column} the unknown type {name:?}"))
+            .with_fix(format!("use one of: {}", cast::type_names().join(", ")))
+    })?;
+    Ok((column.clone(), kind))
+}
+
 fn rule(table: &TableSection) -> Result<TableRule> {
     let from = Pattern::new(table.from.get_ref());
-    if table.to.is_some() && from.is_glob() {
+    if table.to.as_ref().is_some_and(|to| !to.contains('*')) && from.is_glob() {
         return Err(Error::config("`to` names one table, but `from` is a glob")
-            .with_fix("give each renamed table a [[table]] of its own"));
+            .with_fix("write `*` in it for the source table's name, or give each table a [[table]] of its own"));
     }
     if table.columns.is_some() && !table.exclude.is_empty() {
         return Err(Error::config("this table has both `columns` and `exclude`")
@@ -197,6 +228,7 @@ fn rule(table: &TableSection) -> Result<TableRule> {
         columns: table.columns.clone(),
         exclude: table.exclude.clone(),
         rename: table.rename.clone(),
+        types: table.types.iter().map(column_type).collect::<Result<_>>()?,
     })
 }
 

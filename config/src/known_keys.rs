@@ -5,11 +5,11 @@ use toml::de::{DeTable, DeValue};
 
 const SECTIONS: [(&str, &[&str]); 6] = [
     ("", &["name", "state_dir", "source", "target", "metrics", "snapshot", "table"]),
-    ("source", &["url", "password_file", "password_env", "skip"]),
+    ("source", &["url", "password_file", "password_env", "skip", "publication"]),
     ("target", &["url", "password_file", "password_env", "replication"]),
     ("metrics", &["listen"]),
     ("snapshot", &["workers"]),
-    ("table", &["from", "to", "columns", "exclude", "rename"]),
+    ("table", &["from", "to", "columns", "exclude", "rename", "types"]),
 ];
 
 /// Each unknown key's byte offset and problem.

@@ -4,6 +4,7 @@ mod endpoint;
 mod file;
 mod known_keys;
 mod secret;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -12,9 +13,10 @@ use std::path::PathBuf;
 use rowferry_model::selection::{Selection, TableRule};
 use rowferry_model::{Error, Result};
 
-pub use endpoint::{Endpoint, Host};
+pub use endpoint::{Endpoint, Host, Protocol};
 pub use file::load;
 pub use secret::Secret;
+pub use tls::{Tls, TlsMode};
 
 pub const DEFAULT_NAME: &str = "rowferry";
 const DEFAULT_WORKERS: usize = 4;
@@ -29,6 +31,8 @@ pub struct Config {
     pub name: String,
     pub state_dir: PathBuf,
     pub source: Endpoint,
+    /// PostgreSQL's publication, if it is not named after the pipeline.
+    pub publication: Option<String>,
     pub target: Endpoint,
     /// Replicas in each data centre, for a keyspace that has to be created.
     pub replication: BTreeMap<String, u32>,
@@ -46,7 +50,8 @@ impl Config {
                 let config = Self {
                     name: name.to_owned(),
                     state_dir: default_state_dir(name),
-                    source,
+                    source: source.with_usual_password(),
+                    publication: None,
                     target,
                     replication: BTreeMap::new(),
                     selection: Selection::new(rules, &[]),

@@ -65,7 +65,7 @@ pub(crate) struct PipelineArgs {
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["source", "state_dir"],
           conflicts_with_all = ["source", "target", "tables", "name"])]
     config: Option<PathBuf>,
-    /// With no file: the source, as mysql://user:password@host:3306/database
+    /// With no file: the source, as mysql://, mariadb:// or postgres://user:password@host:port/database
     #[arg(long, value_name = "URL", requires = "target")]
     source: Option<String>,
     /// With no file: the target, as cassandra://host1,host2:9042/keyspace

@@ -10,15 +10,14 @@ use rowferry_model::scan::Source;
 use rowferry_model::sink::Sink;
 use rowferry_pipeline::{Connector, Settings};
 use rowferry_sink::cassandra::Cassandra;
-use rowferry_source::mysql::Mysql;
 
 pub(crate) struct Ends<'a>(pub(crate) &'a Config);
 
 #[async_trait]
 impl Connector for Ends<'_> {
     async fn source(&self) -> Result<(Arc<dyn Source>, Arc<dyn Log>)> {
-        let mysql = Arc::new(Mysql::connect(&self.0.source).await?);
-        Ok((mysql.clone(), mysql))
+        let Config { source, name, publication, .. } = self.0;
+        rowferry_source::connect(source, name, publication.as_deref()).await
     }
 
     async fn sink(&self) -> Result<Arc<dyn Sink>> {

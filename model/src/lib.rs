@@ -1,5 +1,6 @@
 //! What the engine and its adapters agree on. No I/O happens here.
 
+pub mod cast;
 pub mod error;
 pub mod log;
 pub mod rows;

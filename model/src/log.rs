@@ -1,5 +1,6 @@
 //! Following a source's log.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,6 +20,30 @@ pub struct Position(pub String);
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// What a source remembers of a table, to notice changes that its log does not show. Only the
+/// source reads it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Imprint(pub String);
+
+/// What a state needs of the log's past.
+#[derive(Debug, Clone, Copy)]
+pub enum History<'a> {
+    /// The state is new, so nothing at the source is ours yet.
+    New,
+    /// The log may begin at its present end.
+    Unneeded,
+    From(&'a Position),
+}
+
+impl<'a> History<'a> {
+    pub fn position(self) -> Option<&'a Position> {
+        match self {
+            Self::From(position) => Some(position),
+            Self::New | Self::Unneeded => None,
+        }
     }
 }
 
@@ -42,7 +67,8 @@ impl Op {
     }
 }
 
-/// Changes to one source table, in log order. Each op takes the next of `rows`.
+/// Changes to one source table, in log order. Each op takes the next of `rows`. A cell of an old
+/// row is unset if it is unknown, and one of a new row only if the target already has its value.
 #[derive(Debug)]
 pub struct TableChanges {
     /// An index into [`Subscription::tables`].
@@ -74,33 +100,59 @@ pub struct SubscribedTable {
     pub table: Arc<SourceTable>,
     /// The table's copy sees all that this position covers, so the reader passes over it.
     pub since: Position,
+    pub imprint: Option<Imprint>,
 }
 
-#[derive(Debug, Clone)]
 pub struct Subscription {
     pub tables: Vec<SubscribedTable>,
     /// A selected table that appears after `planned_at` ends the reading with
     /// [`ErrorKind::Replan`](crate::ErrorKind::Replan).
     pub selection: Arc<Selection>,
     pub planned_at: Position,
+    /// Whether the checkpoint has passed the end of every copy of the table with this index. Until
+    /// then the target may lack a value that an update leaves alone.
+    pub is_caught_up: Box<dyn Fn(usize) -> bool + Send + Sync>,
 }
 
 /// One server's log. If another server answers at its address, calls fail with a retry error, so
 /// that the engine checks the newcomer from the start.
 #[async_trait]
 pub trait Log: Send + Sync {
-    /// Read-only: can `tables` be copied and followed, from `checkpoint` if there is one?
-    async fn check(
+    /// Read-only: can `tables` be copied and followed? They are from the last reading of the
+    /// catalogue, as in the calls below.
+    async fn check(&self, tables: &[Arc<SourceTable>], history: History<'_>) -> Result<Findings>;
+
+    /// Whether the log shows every change to a table's definition. If not, the engine keeps
+    /// reading the catalogue and calling [`Log::review`].
+    fn shows_ddl(&self) -> bool;
+
+    /// Read-only. Fails unless the log gives the old values of the columns `key`, and no row has
+    /// changed unseen since the `earlier` imprint. Gives the imprint to keep instead.
+    async fn review(
         &self,
-        tables: &[Arc<SourceTable>],
-        checkpoint: Option<&Position>,
-    ) -> Result<Findings>;
+        _table: &SourceTable,
+        _key: &BTreeSet<String>,
+        _earlier: Option<&Imprint>,
+    ) -> Result<Option<Imprint>> {
+        Ok(None)
+    }
+
+    /// Makes the source log `tables` for us, once they have passed their checks. If it had to
+    /// change anything it gives `true`, and the catalogue and the log's end are read again.
+    async fn provide(&self, _tables: &[Arc<SourceTable>]) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Takes the pipeline's lock. Waits long enough for a dead holder's to lapse, then halts.
     async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>>;
 
     /// A position that covers every commit acknowledged so far, comparable with `like`.
     async fn end(&self, like: Option<&Position>) -> Result<Position>;
+
+    /// Makes all that an earlier [`Log::end`] covers durable and readable, even on an idle source.
+    async fn flush(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether all that lies before `other` lies before `position` too.
     fn covers(&self, position: &Position, other: &Position) -> bool;
@@ -113,7 +165,9 @@ pub trait Log: Send + Sync {
     async fn follow(&self, from: &Position, tables: Subscription) -> Result<Box<dyn LogReader>>;
 
     /// `position` is synced: the source need not keep its log before it.
-    fn confirm(&self, position: &Position);
+    async fn confirm(&self, _position: &Position) -> Result<()> {
+        Ok(())
+    }
 
     async fn retained_bytes(&self) -> Result<u64>;
 }

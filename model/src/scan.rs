@@ -32,6 +32,16 @@ pub struct Scan {
     pub estimated_row_bytes: u64,
 }
 
+impl Scan {
+    /// How many rows to cut off, where `wanted` would do. With no index to give the key's order,
+    /// each cut sorts what is left, so there are few of them.
+    pub fn rows_in_cut(&self, wanted: u64) -> u64 {
+        const MOST_UNINDEXED_SPLITS: u64 = 32;
+        let is_indexed = self.split_key.iter().all(|part| part.indexed_whole);
+        wanted.max(if is_indexed { 0 } else { self.estimated_rows / MOST_UNINDEXED_SPLITS }).max(1)
+    }
+}
+
 impl From<&SourceTable> for Scan {
     fn from(table: &SourceTable) -> Self {
         Self {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
+use crate::rows::OVERSIZED;
+use crate::{Error, Value};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
@@ -19,20 +20,30 @@ impl fmt::Display for TableName {
 }
 
 /// The values that a column can hold, whatever the source calls its type.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Type {
     Bool,
-    Int { bits: u8 },
-    UInt { bits: u8 },
+    Int {
+        bits: u8,
+    },
+    UInt {
+        bits: u8,
+    },
     Float,
     Double,
     Decimal,
     Text,
     Bytes,
     Date,
-    Timestamp { fraction_digits: u8 },
+    Timestamp {
+        fraction_digits: u8,
+    },
     Duration,
+    Time,
+    Uuid,
+    /// Of any other type.
+    List(Box<Type>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,10 +51,19 @@ pub struct Column {
     pub name: String,
     /// `None` if the source adapter cannot read this column.
     pub kind: Option<Type>,
+    /// What the `types` setting has it delivered as instead. See [`cast`](crate::cast).
+    pub read_as: Option<Type>,
     pub nullable: bool,
     /// The type in the source's own words.
     pub declared: String,
     pub collation: Option<String>,
+}
+
+impl Column {
+    /// The type of the values that a source delivers for it.
+    pub fn delivered(&self) -> Option<&Type> {
+        self.read_as.as_ref().or(self.kind.as_ref())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,6 +77,7 @@ pub struct KeyPart {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SourceTable {
     pub name: TableName,
+    /// A column stands twice if two targets read it as different types.
     pub columns: Vec<Column>,
     /// The primary key, else a unique key on NOT NULL columns, else empty.
     pub key: Vec<KeyPart>,
@@ -90,5 +111,26 @@ impl TargetTable {
         let part = |&at: &usize| format!("{} = {}", self.columns[at].source_name, row[at]);
         let key: Vec<String> = self.key.iter().map(part).collect();
         format!("table {}, key ({})", self.source, key.join(", "))
+    }
+
+    /// The error for a value that the target cannot hold, with the setting that would carry it.
+    pub fn bad_value(&self, row: &[Value<'_>], column: usize, in_key: bool, cause: &str) -> Error {
+        let TargetColumn { source_name: name, kind, .. } = &self.columns[column];
+        let carrier = if *kind == Type::Text { "blob" } else { "text" };
+        let setting = match row[column] {
+            Value::Invalid(description) if description != OVERSIZED => {
+                Some(format!("types = {{ {name:?} = {carrier:?} }}"))
+            }
+            Value::Null if *kind != Type::Text => {
+                Some(format!("types = {{ {name:?} = \"text\" }}"))
+            }
+            _ => (!in_key).then(|| format!("exclude = [{name:?}]")),
+        };
+        let otherwise = setting.map_or(String::new(), |setting| {
+            format!(", or set {setting} in its [[table]] and drop the target table")
+        });
+        Error::bad_row(format!("column {name}: {cause}"))
+            .at(self.describe_row(row))
+            .with_fix(format!("correct or delete the row at the source{otherwise}"))
     }
 }

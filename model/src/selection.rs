@@ -1,10 +1,11 @@
 //! Which source tables are replicated, and under which names.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
-use crate::schema::TableName;
+use crate::schema::{TableName, Type};
 
 /// The work tables of gh-ost and pt-online-schema-change.
 const WORK_TABLES: [&str; 5] = ["_*_gho", "_*_ghc", "_*_del", "_*_new", "_*_old"];
@@ -39,10 +40,12 @@ impl Pattern {
 #[derive(Debug, Clone)]
 pub struct TableRule {
     pub from: Pattern,
+    /// `*` stands for the source table's name.
     pub to: Option<String>,
     pub columns: Option<Vec<String>>,
     pub exclude: Vec<String>,
     pub rename: BTreeMap<String, String>,
+    pub types: BTreeMap<String, Type>,
 }
 
 impl TableRule {
@@ -54,11 +57,14 @@ impl TableRule {
             columns: None,
             exclude: Vec::new(),
             rename: BTreeMap::new(),
+            types: BTreeMap::new(),
         }
     }
 
-    pub fn target_name<'a>(&'a self, table: &'a TableName) -> &'a str {
-        self.to.as_deref().unwrap_or(&table.name)
+    pub fn target_name<'a>(&self, table: &'a TableName) -> Cow<'a, str> {
+        self.to
+            .as_ref()
+            .map_or(table.name.as_str().into(), |to| to.replace('*', &table.name).into())
     }
 
     fn is_plain(&self) -> bool {
@@ -66,6 +72,7 @@ impl TableRule {
             && self.columns.is_none()
             && self.exclude.is_empty()
             && self.rename.is_empty()
+            && self.types.is_empty()
     }
 }
 

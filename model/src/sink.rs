@@ -24,6 +24,8 @@ pub struct Inspection {
     pub problems: Vec<Error>,
     /// The statements that would create what is missing.
     pub ddl: Vec<String>,
+    /// By table: the columns that the target keys it on, which may be more than its own key.
+    pub keys: BTreeMap<String, Vec<usize>>,
 }
 
 #[async_trait]
@@ -52,7 +54,7 @@ pub trait Sink: Send + Sync {
 /// Rows are given in the order of [`TargetTable::columns`].
 pub trait TableSink: Send + Sync {
     /// Appends bytes that are equal for two rows exactly if the target takes them for one.
-    /// Fails with a bad row if the target cannot hold the key.
+    /// Fails with a bad row if the target cannot hold the key, and halts if a part is unset.
     fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()>;
 
     /// `rows` and `bytes` say about how much is coming, so that buffers need not grow.

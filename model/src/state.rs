@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::log::Position;
+use crate::log::{Imprint, Position};
 use crate::scan::{Bound, Split};
 use crate::schema::{TableName, Type};
 use crate::time::{Version, WallTime};
@@ -72,6 +72,7 @@ pub struct TableState {
     pub copy_end: Option<Position>,
     /// Whether the checkpoint has passed `copy_end`.
     pub caught_up: bool,
+    pub imprint: Option<Imprint>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::rows::List;
 use crate::time::MICROS_PER_DAY;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -18,12 +19,18 @@ pub enum Value<'a> {
     Decimal(&'a str),
     Text(&'a str),
     Bytes(&'a [u8]),
-    /// Days since 1970-01-01.
+    Uuid([u8; 16]),
+    /// Days since 1970-01-01. The two extremes stand for the infinities.
     Date(i32),
-    /// Microseconds since 1970-01-01 00:00 UTC. A zoneless value counts as UTC.
+    /// Microseconds since 1970-01-01 00:00 UTC. A zoneless value counts as UTC, and the two
+    /// extremes stand for the infinities.
     Timestamp(i64),
+    /// Microseconds since midnight, less than a day.
+    Time(i64),
     /// A signed length of time in microseconds.
     Duration(i64),
+    /// Its elements are no lists, and none is NULL, unset or invalid.
+    List(List<'a>),
     /// Something stored at the source that is no value of its type, such as `2019-00-07`. It
     /// holds a description, and makes a bad row only where it would be written.
     Invalid(&'a str),
@@ -36,13 +43,21 @@ impl Value<'_> {
         match self {
             Self::Decimal(text) | Self::Text(text) | Self::Invalid(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
+            Self::List(list) => list.size_bytes(),
             _ => 0,
         }
     }
 }
 
+/// Takes only the usual lower-case form, so that no two texts give one UUID.
+pub fn parse_uuid(text: &str) -> Option<[u8; 16]> {
+    let is_usual = text.len() == 36 && !text.bytes().any(|byte| byte.is_ascii_uppercase());
+    uuid::Uuid::try_parse(text).ok().filter(|_| is_usual).map(uuid::Uuid::into_bytes)
+}
+
 /// Keys appear in errors, and may be very long.
 const SHOWN_CHARS: usize = 100;
+const SHOWN_ELEMENTS: usize = 10;
 
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -72,7 +87,14 @@ impl fmt::Display for Value<'_> {
                 f.write_str(midnight.trim_end_matches("T00:00:00Z"))
             }
             Self::Timestamp(micros) => f.write_str(&utc(micros)),
-            Self::Duration(micros) => write!(f, "{micros}us"),
+            Self::Duration(micros) | Self::Time(micros) => write!(f, "{micros}us"),
+            Self::Uuid(bytes) => uuid::Uuid::from_bytes(bytes).fmt(f),
+            Self::List(list) => {
+                let shown: Vec<_> =
+                    list.iter().take(SHOWN_ELEMENTS).map(|v| v.to_string()).collect();
+                let rest = if list.iter().len() > SHOWN_ELEMENTS { ", ..." } else { "" };
+                write!(f, "[{}{rest}]", shown.join(", "))
+            }
         }
     }
 }

@@ -62,7 +62,11 @@ pub(crate) fn admit(
 
 pub(crate) fn shape(table: &TargetTable) -> Shape {
     let mut columns: Vec<ColumnShape> = (table.columns.iter())
-        .map(|c| ColumnShape { from: c.source_name.clone(), to: c.name.clone(), kind: c.kind })
+        .map(|c| ColumnShape {
+            from: c.source_name.clone(),
+            to: c.name.clone(),
+            kind: c.kind.clone(),
+        })
         .collect();
     columns.sort_by(|a, b| a.from.cmp(&b.from));
     let key = table.key.iter().map(|&at| table.columns[at].source_name.clone()).collect();

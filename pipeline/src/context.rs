@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use crate::Settings;
 use crate::ledger::Ledger;
 use crate::limiter::Limiter;
+use crate::lookout::Lookout;
 use crate::monitor::Monitor;
 use crate::stop::Stop;
 
@@ -28,6 +29,7 @@ pub(crate) struct Live {
     pub(crate) log: Arc<dyn Log>,
     /// No table that was created before the session began is missing from its plan.
     pub(crate) is_plan_confirmed: bool,
+    pub(crate) lookout: Arc<Lookout>,
 }
 
 impl Context {

@@ -58,6 +58,7 @@ pub(crate) async fn record_copy_ends(context: &Context, log: &dyn Log) -> Result
         ledger.wait_until(|state| just_copied(state).next().is_some()).await;
         let names = ledger.read(|state| just_copied(state).cloned().collect());
         let end = log.end(ledger.position().as_ref()).await?;
+        log.flush().await?;
         ledger.note_copy_end(names, &end, log);
     }
     std::future::pending().await

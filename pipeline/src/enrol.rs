@@ -4,7 +4,7 @@
 //! it, a stale record is gone before its table is claimed anew, and no row is written to a table
 //! that has no record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::Position;
@@ -13,15 +13,16 @@ use rowferry_model::sink::{Claim, Sink};
 use rowferry_model::state::{Checkpoint, CopyProgress, Identity, State, TableState, Update};
 use rowferry_model::{Error, Result};
 
-use crate::Plan;
+use crate::Report;
 use crate::admission::shape;
 use crate::context::Context;
 
-/// Ties a new state to its source and target, and saves where the log starts.
+/// Ties a new state to its source and target, and forgets every table that does not resume.
 pub(crate) async fn bind(
     context: &Context,
     source: &dyn Source,
     sink: &dyn Sink,
+    report: &Report,
     log_end: &Position,
 ) -> Result<()> {
     let Context { ledger, settings, runtime, .. } = context;
@@ -33,28 +34,40 @@ pub(crate) async fn bind(
             source: source.identity(),
             target: sink.identity(),
         }));
+    }
+    // With no table to keep current, nothing before the log's end matters.
+    if report.resumed.is_empty() {
         let start = Checkpoint { position: log_end.clone(), current_at: runtime.now() };
         updates.push(Update::Checkpoint(start));
+    }
+    let mut forgotten = ledger.read(|state| state.tables.keys().cloned().collect::<Vec<_>>());
+    forgotten.retain(|name| !report.resumed.contains(name));
+    for name in forgotten {
+        if report.plan.tables.iter().all(|table| table.target.name != name) {
+            tracing::warn!(
+                "{name} is no longer replicated; its rows in the target stay as they are"
+            );
+        }
+        updates.push(Update::Table(name, None));
     }
     ledger.commit(updates).await
 }
 
-/// Forgets every table but the `resumed`, and claims and records the rest of the plan.
+/// Claims and records the tables of the plan that do not resume.
 pub(crate) async fn tables(
     context: &Context,
     sink: &dyn Sink,
-    plan: &Plan,
-    resumed: &BTreeSet<String>,
+    Report { plan, resumed, imprints, .. }: &Report,
     planned_at: &Position,
 ) -> Result<()> {
     let ledger = &context.ledger;
-    let fresh: Vec<_> = plan.tables.iter().filter(|t| !resumed.contains(&t.target.name)).collect();
-    let mut forgotten = ledger.read(|state| state.tables.keys().cloned().collect::<Vec<_>>());
-    forgotten.retain(|name| !resumed.contains(name));
-    for name in forgotten.iter().filter(|name| fresh.iter().all(|t| t.target.name != **name)) {
-        tracing::warn!("{name} is no longer replicated; its rows in the target stay as they are");
+    let (old, fresh): (Vec<_>, Vec<_>) =
+        plan.tables.iter().partition(|t| resumed.contains(&t.target.name));
+    for table in old {
+        ledger.note_imprint(&table.target.name, imprints.get(&table.target.source));
     }
-    ledger.commit(forgotten.into_iter().map(|name| Update::Table(name, None)).collect()).await?;
+    // The log may deliver rows that only the new imprints account for.
+    ledger.flush().await?;
     if fresh.is_empty() {
         return Ok(());
     }
@@ -82,6 +95,7 @@ pub(crate) async fn tables(
             copy: CopyProgress::default(),
             copy_end: None,
             caught_up: false,
+            imprint: imprints.get(&table.target.source).cloned(),
         };
         updates.push(Update::Table(table.target.name.clone(), Some(Box::new(record))));
     }

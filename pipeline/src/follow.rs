@@ -14,7 +14,7 @@ use rowferry_model::runtime::Task;
 use rowferry_model::sink::Encoder;
 use rowferry_model::state::Checkpoint;
 use rowferry_model::time::WallTime;
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::clock::Clock;
@@ -113,8 +113,10 @@ impl<'a> Follower<'a> {
         let mut counts = BTreeMap::new();
         let encoders = self.encode(batches, &mut counts).map_err(|error| match error.fix {
             // The log keeps the row, whatever is done to it at the source.
-            Some(ref fix) => error.clone().with_fix(format!("{fix}; then {COPY_TABLE_AFRESH}")),
-            None => error,
+            Some(ref fix) if error.kind == ErrorKind::BadRow => {
+                error.clone().with_fix(format!("{fix}; then {COPY_TABLE_AFRESH}"))
+            }
+            _ => error,
         })?;
         let mut writes = None;
         if !encoders.is_empty() {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rowferry_model::Result;
-use rowferry_model::log::{Log, Position};
+use rowferry_model::log::{Imprint, Log, Position};
 use rowferry_model::state::{Checkpoint, CopyProgress, State, Store, TableState, Update};
 use tokio::sync::watch;
 
@@ -84,6 +84,13 @@ impl Ledger {
 
     pub(crate) fn note_copy(&self, name: &str, progress: &CopyProgress) {
         self.change(|book| book.edit(name, |table| table.copy = progress.clone()));
+    }
+
+    pub(crate) fn note_imprint(&self, name: &str, imprint: Option<&Imprint>) {
+        if self.read(|state| state.tables.get(name).is_some_and(|t| t.imprint.as_ref() != imprint))
+        {
+            self.change(|book| book.edit(name, |table| table.imprint = imprint.cloned()));
+        }
     }
 
     pub(crate) fn note_copy_end(&self, names: Vec<String>, end: &Position, log: &dyn Log) {

@@ -13,6 +13,7 @@ mod enrol;
 mod follow;
 mod ledger;
 mod limiter;
+mod lookout;
 mod monitor;
 mod plan;
 mod session;

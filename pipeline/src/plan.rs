@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rowferry_model::Error;
 use rowferry_model::error::Findings;
-use rowferry_model::schema::{Column, SourceTable, TargetColumn, TargetTable};
+use rowferry_model::schema::{Column, SourceTable, TargetColumn, TargetTable, Type};
 use rowferry_model::selection::{Selection, TableRule};
+use rowferry_model::{Error, cast};
 
 #[derive(Debug, Clone)]
 pub struct PlannedTable {
@@ -45,11 +45,26 @@ impl Plan {
         self.tables.iter().map(|table| table.target.clone()).collect()
     }
 
+    /// Whether both read the same tables in the same way.
+    pub(crate) fn has_same_sources(&self, other: &Plan) -> bool {
+        let same = |(a, b): (&Arc<SourceTable>, &Arc<SourceTable>)| {
+            (&a.name, &a.columns, &a.key) == (&b.name, &b.columns, &b.key)
+        };
+        self.sources.len() == other.sources.len()
+            && self.sources.iter().zip(&other.sources).all(same)
+    }
+
+    /// The target tables of each source table that has any.
+    pub(crate) fn by_source(&self) -> impl Iterator<Item = &[PlannedTable]> {
+        self.tables.chunk_by(|a, b| a.source == b.source)
+    }
+
     /// A table with problems gets no target, but stays among the sources for their own checks.
     fn add(&mut self, table: &SourceTable, rules: &[&TableRule]) -> Vec<Error> {
         let mut source = table.clone();
-        source.columns.retain(|column| rules.iter().any(|rule| takes(rule, column)));
-        let mut problems: Vec<Error> = source.columns.iter().filter_map(unsupported).collect();
+        source.columns = table.columns.iter().flat_map(|column| readings(column, rules)).collect();
+        let mut problems: Vec<Error> =
+            source.columns.iter().filter_map(|c| unreadable(table, c)).collect();
         if table.key.is_empty() {
             problems.push(
                 Error::config("it has no primary key and no unique key on NOT NULL columns")
@@ -87,7 +102,14 @@ impl Plan {
                     "the target table {} would be fed twice, from {other} and from {}",
                     target.name, target.source
                 );
-                let fix = "merge the two [[table]] sections, or give one another `to`";
+                let fix = if other.schema == target.source.schema {
+                    "merge the two [[table]] sections, or give one another `to`".to_owned()
+                } else {
+                    let schema = &target.source.schema;
+                    format!(
+                        "give each schema a [[table]] of its own, such as from = \"{schema}.*\" with to = \"{schema}_*\""
+                    )
+                };
                 findings.problems.push(Error::config(cause).with_fix(fix));
             }
         }
@@ -104,15 +126,39 @@ fn takes(rule: &TableRule, column: &Column) -> bool {
     rule.columns.as_deref().is_none_or(lists) && !lists(&rule.exclude)
 }
 
-fn unsupported(column: &Column) -> Option<Error> {
-    let collation = column.collation.as_ref().map_or(String::new(), |name| format!(" in {name}"));
-    column.kind.is_none().then(|| {
+fn read_as<'a>(rule: &'a TableRule, column: &Column) -> Option<&'a Type> {
+    let wanted = rule.types.iter().find(|(name, _)| is_named(column, name)).map(|(_, kind)| kind);
+    wanted.filter(|&wanted| column.kind.as_ref() != Some(wanted))
+}
+
+/// The column, once for each type that a rule takes it as.
+fn readings(column: &Column, rules: &[&TableRule]) -> Vec<Column> {
+    let mut found = Vec::new();
+    for rule in rules.iter().filter(|rule| takes(rule, column)) {
+        let reading = Column { read_as: read_as(rule, column).cloned(), ..column.clone() };
+        if !found.contains(&reading) {
+            found.push(reading);
+        }
+    }
+    found
+}
+
+fn unreadable(table: &SourceTable, column: &Column) -> Option<Error> {
+    let Column { name, declared, .. } = column;
+    let Some(kind) = &column.kind else {
+        let cause = format!("column {name} is {declared}, which rowferry cannot read");
+        let fix = format!("convert the column, or add {name:?} to `exclude`");
+        return Some(Error::config(cause).with_fix(fix));
+    };
+    let in_key = table.key.iter().any(|part| part.column.name == *name);
+    column.read_as.as_ref().filter(|wanted| !cast::is_allowed(kind, wanted, in_key))?;
+    let role = if in_key { "key column" } else { "column" };
+    Some(
         Error::config(format!(
-            "column {} is {}{collation}, which rowferry cannot read yet",
-            column.name, column.declared
+            "{role} {name} is {declared}, which cannot take its type in `types`"
         ))
-        .with_fix(format!("convert the column, or add {:?} to `exclude`", column.name))
-    })
+        .with_fix(format!("give it one of: {}", cast::choices(kind, in_key).join(", "))),
+    )
 }
 
 fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
@@ -120,17 +166,20 @@ fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
         let renamed = rule.rename.iter().find(|(from, _)| is_named(column, from));
         Some(TargetColumn {
             name: renamed.map_or(&column.name, |(_, to)| to).clone(),
-            kind: column.kind?,
+            kind: column.delivered()?.clone(),
             nullable: column.nullable,
             source_index,
             source_name: column.name.clone(),
         })
     };
-    let taken = source.columns.iter().enumerate().filter(|(_, column)| takes(rule, column));
+    let is_taken = |(_, column): &(usize, &Column)| {
+        takes(rule, column) && column.read_as.as_ref() == read_as(rule, column)
+    };
+    let taken = source.columns.iter().enumerate().filter(is_taken);
     let columns: Vec<TargetColumn> = taken.filter_map(target_column).collect();
     let place_of = |name: &str| columns.iter().position(|column| column.source_name == name);
     TargetTable {
-        name: rule.target_name(&source.name).to_owned(),
+        name: rule.target_name(&source.name).into_owned(),
         source: source.name.clone(),
         key: source.key.iter().filter_map(|part| place_of(&part.column.name)).collect(),
         columns,
@@ -156,7 +205,8 @@ fn check_rule(
     }
     let named = (rule.columns.iter().flatten().map(|name| ("columns", name)))
         .chain(rule.exclude.iter().map(|name| ("exclude", name)))
-        .chain(rule.rename.keys().map(|name| ("rename", name)));
+        .chain(rule.rename.keys().map(|name| ("rename", name)))
+        .chain(rule.types.keys().map(|name| ("types", name)));
     for (setting, name) in named {
         if !matched.iter().flat_map(|table| &table.columns).any(|column| is_named(column, name)) {
             findings.problems.push(

@@ -7,13 +7,14 @@ use rowferry_model::log::{Lock, Log, Position, SubscribedTable, Subscription};
 use rowferry_model::scan::Source;
 use rowferry_model::schema::{SourceTable, TargetTable};
 use rowferry_model::sink::{Sink, TableSink};
-use rowferry_model::state::State;
+use rowferry_model::state::{State, TableState};
 use rowferry_model::{Error, Result};
 
 use crate::clock::Clock;
 use crate::context::{Context, Live};
 use crate::copy::{copy_tables, record_copy_ends};
 use crate::follow::Follower;
+use crate::lookout::Lookout;
 use crate::survey::{Report, Survey};
 use crate::{Connector, Plan, PlannedTable, enrol, upkeep};
 
@@ -44,8 +45,8 @@ pub(crate) async fn run(context: &Arc<Context>, connector: &dyn Connector) -> Re
     let work = async {
         let sink = connector.sink().await?;
         let session = Session { context, source, log, lock: lock.clone(), sink };
-        let (plan, planned_at) = session.prepare().await?;
-        session.replicate(&plan, planned_at).await
+        let (report, planned_at) = session.prepare().await?;
+        session.replicate(&report, planned_at).await
     };
     tokio::select! {
         biased;
@@ -55,41 +56,65 @@ pub(crate) async fn run(context: &Arc<Context>, connector: &dyn Connector) -> Re
 }
 
 impl Session<'_> {
-    async fn prepare(&self) -> Result<(Plan, Position)> {
-        let Context { ledger, settings, monitor, .. } = &**self.context;
-        let state = ledger.read(State::clone);
-        let mut survey = Survey::new(settings, &state);
-        let planned_at = survey.source(&*self.source, &*self.log).await?;
-        survey.target(&*self.sink).await?;
-        let Report { plan, findings, resumed, .. } = survey.report;
-        findings.warnings.into_iter().for_each(|warning| monitor.warn_once(warning));
-        let Some(planned_at) = planned_at.filter(|_| findings.problems.is_empty()) else {
-            return Err(Error::from_all(&findings.problems));
-        };
-        enrol::bind(self.context, &*self.source, &*self.sink, &planned_at).await?;
-        enrol::tables(self.context, &*self.sink, &plan, &resumed, &planned_at).await?;
-        Ok((plan, planned_at))
+    async fn prepare(&self) -> Result<(Report, Position)> {
+        let Self { context, source, log, sink, .. } = self;
+        let Context { ledger, settings, monitor, .. } = &***context;
+        loop {
+            let state = ledger.read(State::clone);
+            let mut survey = Survey::new(settings, &state);
+            let planned_at = survey.source(&**source, &**log).await?;
+            survey.target(&**sink).await?;
+            survey.review(&**log).await?;
+            let report = survey.report;
+            report.findings.warnings.iter().for_each(|warning| monitor.warn_once(warning.clone()));
+            let Some(planned_at) = planned_at.filter(|_| report.findings.problems.is_empty())
+            else {
+                return Err(Error::from_all(&report.findings.problems));
+            };
+            log.flush().await?;
+            enrol::bind(context, &**source, &**sink, &report, &planned_at).await?;
+            let waiting = monitor.waiting(
+                "the source to set up its log, which waits for the transactions open there".into(),
+            );
+            if !log.provide(&report.plan.sources).await? {
+                drop(waiting);
+                enrol::tables(context, &**sink, &report, &planned_at).await?;
+                return Ok((report, planned_at));
+            }
+        }
     }
 
-    async fn replicate(&self, plan: &Plan, planned_at: Position) -> Result<()> {
-        let (context, log) = (self.context, &*self.log);
+    async fn replicate(&self, report: &Report, planned_at: Position) -> Result<()> {
+        let (context, log, plan) = (self.context, &*self.log, &report.plan);
         let tables = self.open_tables(plan).await?;
         let start = context.ledger.position().unwrap_or_else(|| planned_at.clone());
         let mut clock = Clock::new(context.clone(), self.lock.clone(), self.sink.tick());
         let copy_version = clock.next().await?;
         let reader = log.follow(&start, self.subscription(plan, planned_at)).await?;
+        upkeep::save_and_confirm(context, log).await?;
         tracing::info!(tables = tables.len(), "following the log from {start}");
         context.monitor.session_started();
-        context.live.send_replace(Some(Live { log: self.log.clone(), is_plan_confirmed: false }));
+        let lookout = Arc::new(Lookout::default());
+        let go_live = |is_plan_confirmed| {
+            let (log, lookout) = (self.log.clone(), lookout.clone());
+            context.live.send_replace(Some(Live { log, is_plan_confirmed, lookout }));
+        };
+        go_live(false);
 
         let following = Follower::new(context, log, &tables).run(reader, &mut clock);
         let copying = async {
-            tokio::select! {
-                biased;
-                () = context.stop.requested() => return Ok(()),
-                passed = self.pass_barrier(&start) => passed?,
+            let has_copies = |state: &State| state.tables.values().any(|t| !t.copy.is_complete());
+            if log.shows_ddl() || context.ledger.read(has_copies) {
+                tokio::select! {
+                    biased;
+                    () = context.stop.requested() => return Ok(()),
+                    passed = self.pass_barrier(&start) => passed?,
+                }
             }
-            self.confirm_plan(plan).await?;
+            if log.shows_ddl() {
+                self.confirm_plan(plan).await?;
+            }
+            go_live(true);
             copy_tables(context, &*self.source, &tables, copy_version).await
         };
         let outcome = tokio::select! {
@@ -99,7 +124,12 @@ impl Session<'_> {
             failure = upkeep::save_progress(context, log) => failure,
             failure = upkeep::watch_claims(context, &*self.sink) => failure,
             failure = upkeep::measure_retained_log(context, log) => failure,
+            failure = lookout.run(context, &*self.source, log, report), if !log.shows_ddl() => failure,
         };
+        if outcome.is_ok() {
+            // If this fails, the source only keeps its log until the next start confirms it.
+            let _ = upkeep::save_and_confirm(context, log).await;
+        }
         outcome.and(clock.retire().await)
     }
 
@@ -115,16 +145,23 @@ impl Session<'_> {
     }
 
     fn subscription(&self, plan: &Plan, planned_at: Position) -> Subscription {
-        let subscribed = |state: &State, planned: &PlannedTable| SubscribedTable {
-            table: plan.sources[planned.source].clone(),
-            since: state.tables[&planned.target.name].since.clone(),
+        let subscribed = |state: &State, fed: &[PlannedTable]| {
+            let TableState { since, imprint, .. } = state.tables[&fed[0].target.name].clone();
+            SubscribedTable { table: plan.sources[fed[0].source].clone(), since, imprint }
         };
-        let by_source = plan.tables.chunk_by(|a, b| a.source == b.source);
-        let tables = self
-            .context
+        let context = self.context.clone();
+        let tables = context
             .ledger
-            .read(|state| by_source.map(|fed| subscribed(state, &fed[0])).collect());
-        Subscription { tables, selection: self.context.settings.selection.clone(), planned_at }
+            .read(|state| plan.by_source().map(|fed| subscribed(state, fed)).collect());
+        let selection = context.settings.selection.clone();
+        let feeds: Vec<_> = plan.by_source().map(<[PlannedTable]>::to_vec).collect();
+        let is_caught_up = Box::new(move |source: usize| {
+            context.ledger.read(|state| {
+                let record = |table: &PlannedTable| state.tables.get(&table.target.name);
+                feeds[source].iter().all(|table| record(table).is_some_and(|t| t.caught_up))
+            })
+        });
+        Subscription { tables, selection, planned_at, is_caught_up }
     }
 
     async fn pass_barrier(&self, checkpoint: &Position) -> Result<()> {
@@ -144,9 +181,6 @@ impl Session<'_> {
                 return Err(Error::new_table(&name));
             }
         }
-        self.context
-            .live
-            .send_replace(Some(Live { log: self.log.clone(), is_plan_confirmed: true }));
         Ok(())
     }
 }

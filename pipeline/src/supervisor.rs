@@ -11,6 +11,7 @@ use rowferry_model::{ErrorKind, Result};
 use crate::backoff::Backoff;
 use crate::context::{Context, Live};
 use crate::ledger::Ledger;
+use crate::lookout::Lookout;
 use crate::session;
 use crate::telemetry::{self, Stage};
 use crate::{Activity, Connector, Settings, Status};
@@ -62,7 +63,8 @@ impl Pipeline {
         let mut live = self.context.live.subscribe();
         let mut backoff = Backoff::new();
         loop {
-            let Some(Live { log, is_plan_confirmed: true }) = live.borrow_and_update().clone()
+            let Some(Live { log, lookout, is_plan_confirmed: true }) =
+                live.borrow_and_update().clone()
             else {
                 let _ = live.changed().await;
                 continue;
@@ -70,7 +72,7 @@ impl Pipeline {
             tokio::select! {
                 biased;
                 _ = live.changed() => {}
-                reached = self.reach_end_of(&*log) => match reached {
+                reached = self.reach_end_of(&*log, &lookout) => match reached {
                     Ok(()) => return,
                     // The session meets the same fault, and reports it.
                     Err(_) => backoff.pause(&*self.context.runtime).await,
@@ -97,14 +99,18 @@ impl Pipeline {
         status
     }
 
-    async fn reach_end_of(&self, log: &dyn Log) -> Result<()> {
+    async fn reach_end_of(&self, log: &dyn Log, lookout: &Lookout) -> Result<()> {
         let ledger = &self.context.ledger;
         let goal = log.end(ledger.position().as_ref()).await?;
+        log.flush().await?;
         let reached = |state: &State| {
             state.checkpoint.as_ref().is_some_and(|at| log.covers(&at.position, &goal))
                 && state.tables.values().all(|table| table.caught_up)
         };
         ledger.wait_until(reached).await;
+        if !log.shows_ddl() {
+            lookout.look_now().await;
+        }
         Ok(())
     }
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rowferry_model::error::{COPY_ALL_AFRESH, COPY_TABLE_AFRESH, Findings};
-use rowferry_model::log::{Log, Position};
+use rowferry_model::log::{History, Imprint, Log, Position};
 use rowferry_model::scan::Source;
-use rowferry_model::schema::SourceTable;
+use rowferry_model::schema::{SourceTable, TableName};
 use rowferry_model::sink::{Claim, Sink};
 use rowferry_model::state::{State, TableState};
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, ErrorKind, Result};
 
 use crate::admission::{Admission, admit};
 use crate::{Connector, Plan, Settings};
@@ -21,18 +21,22 @@ pub struct Report {
     pub ddl: Vec<String>,
     /// Target tables that go on from the state. The rest are copied afresh.
     pub resumed: BTreeSet<String>,
+    /// By source table: the columns that its targets are keyed on.
+    pub(crate) keys: BTreeMap<TableName, BTreeSet<String>>,
+    pub(crate) imprints: BTreeMap<TableName, Imprint>,
 }
 
 /// Lists every problem that can be found, even with one end out of reach.
 pub async fn check(connector: &dyn Connector, settings: &Settings, state: &State) -> Report {
     let mut survey = Survey::new(settings, state);
     let (source, sink) = futures_util::join!(connector.source(), connector.sink());
-    let source_outcome = async {
+    let log = async {
         let (source, log) = source?;
-        survey.source(&*source, &*log).await
+        survey.source(&*source, &*log).await.map(|_| log)
     };
-    let source_failure = source_outcome.await.err();
+    let log = log.await;
     let sink_failure = async { survey.target(&*sink?).await }.await.err();
+    let source_failure = async { survey.review(&*log?).await }.await.err();
     let mut report = survey.report;
     report.findings.problems.extend(source_failure.into_iter().chain(sink_failure));
     report
@@ -70,12 +74,16 @@ impl<'a> Survey<'a> {
             self.expect_same("pipeline", &identity.name, &self.settings.name);
             self.expect_same("source", &identity.source, &source.identity());
         }
-        let checkpoint = self.state.checkpoint.as_ref().map(|checkpoint| &checkpoint.position);
-        let log_end = log.end(checkpoint).await;
+        let history = match &self.state.checkpoint {
+            None => History::New,
+            Some(_) if self.state.tables.is_empty() => History::Unneeded,
+            Some(checkpoint) => History::From(&checkpoint.position),
+        };
+        let log_end = log.end(history.position()).await;
         let Report { plan, findings, .. } = &mut self.report;
         let catalog = self.catalog.insert(source.tables().await?);
         *plan = Plan::new(catalog, &self.settings.selection, findings);
-        findings.merge(log.check(&plan.sources, checkpoint).await?);
+        findings.merge(log.check(&plan.sources, history).await?);
         if !findings.problems.is_empty() {
             return Ok(None);
         }
@@ -127,6 +135,28 @@ impl<'a> Survey<'a> {
         let inspection = sink.inspect(&admitted).await?;
         self.report.findings.problems.extend(inspection.problems);
         self.report.ddl = inspection.ddl;
+        for table in admitted {
+            let Some(key) = inspection.keys.get(&table.name) else { continue };
+            let names = key.iter().map(|&at| table.columns[at].source_name.clone());
+            self.report.keys.entry(table.source.clone()).or_default().extend(names);
+        }
+        Ok(())
+    }
+
+    /// Comes last, since it asks the source about the tables that the target admitted.
+    pub(crate) async fn review(&mut self, log: &dyn Log) -> Result<()> {
+        let Report { plan, findings, resumed, keys, imprints, .. } = &mut self.report;
+        for fed in plan.by_source() {
+            let source = &plan.sources[fed[0].source];
+            let Some(key) = keys.get(&source.name) else { continue };
+            let resuming = fed.iter().find(|table| resumed.contains(&table.target.name));
+            let earlier = resuming.and_then(|t| self.state.tables[&t.target.name].imprint.as_ref());
+            match log.review(source, key, earlier).await {
+                Ok(imprint) => imprints.extend(imprint.map(|found| (source.name.clone(), found))),
+                Err(error) if error.kind == ErrorKind::Retry => return Err(error),
+                Err(problem) => findings.problems.push(problem),
+            }
+        }
         Ok(())
     }
 

@@ -25,6 +25,7 @@ pub(crate) fn source_table(names: &[&str]) -> SourceTable {
     let column = |name: &&str| Column {
         name: (*name).to_owned(),
         kind: Some(Type::Int { bits: 64 }),
+        read_as: None,
         nullable: *name != names[0],
         declared: "bigint".into(),
         collation: None,

@@ -1,4 +1,4 @@
-//! The loops that run beside a session's work. Each returns only with an error.
+//! The loops that run beside a session's work. Each loop returns only with an error.
 
 use std::time::Duration;
 
@@ -23,10 +23,15 @@ pub(crate) async fn keep_lock(context: &Context, lock: &dyn Lock) -> Result<()> 
 pub(crate) async fn save_progress(context: &Context, log: &dyn Log) -> Result<()> {
     loop {
         context.ledger.wait_until_unsaved().await;
-        if let Some(synced) = context.ledger.flush().await? {
-            log.confirm(&synced);
-        }
+        save_and_confirm(context, log).await?;
         context.runtime.sleep(SAVE_INTERVAL).await;
+    }
+}
+
+pub(crate) async fn save_and_confirm(context: &Context, log: &dyn Log) -> Result<()> {
+    match context.ledger.flush().await? {
+        Some(synced) => log.confirm(&synced).await,
+        None => Ok(()),
     }
 }
 

@@ -12,7 +12,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::schema::TargetTable;
 use rowferry_model::sink::{Encoder, TableSink};
-use rowferry_model::{Result, Rows, Value};
+use rowferry_model::{ErrorKind, Result, Rows, Value};
 
 /// The row that a merged write takes a cell from.
 #[derive(Clone, Copy)]
@@ -79,7 +79,7 @@ impl<'a> TableWindow<'a> {
                     self.put(write, first, None);
                 }
                 Op::Delete => {
-                    if let Some(write) = self.write_for_old(first) {
+                    if let Some(write) = self.write_for_old(first)? {
                         self.delete(write, first);
                     }
                 }
@@ -111,7 +111,7 @@ impl<'a> TableWindow<'a> {
     }
 
     fn update(&mut self, before: Origin, after: Origin) -> Result<()> {
-        let old = self.write_for_old(before);
+        let old = self.write_for_old(before)?;
         let new = self.write_for(after)?;
         if old == Some(new) {
             self.put(new, after, Some(before));
@@ -151,8 +151,11 @@ impl<'a> TableWindow<'a> {
     }
 
     /// A key that the target cannot hold was never written, so mending it at the source works.
-    fn write_for_old(&mut self, origin: Origin) -> Option<usize> {
-        self.write_for(origin).ok()
+    fn write_for_old(&mut self, origin: Origin) -> Result<Option<usize>> {
+        match self.write_for(origin) {
+            Err(error) if error.kind == ErrorKind::BadRow => Ok(None),
+            write => write.map(Some),
+        }
     }
 
     fn write_for(&mut self, origin: Origin) -> Result<usize> {

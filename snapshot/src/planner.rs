@@ -171,6 +171,7 @@ mod tests {
         let column = Column {
             name: "id".into(),
             kind: None,
+            read_as: None,
             nullable: false,
             declared: "int".into(),
             collation: None,

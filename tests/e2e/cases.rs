@@ -1,106 +1,111 @@
 //! Runs the folders of `tests/cases`, which its README describes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use rowferry_tests::rig::Rig;
+use rowferry_tests::database::Dialect;
 
-const DIALECT: &str = "mysql";
+use crate::{copy_afresh, rig_on};
 
 fn all_cases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")
 }
 
-fn run_case(name: &str) {
-    let read = |file: &str| std::fs::read_to_string(all_cases().join(name).join(file)).ok();
-    let script = |step: &str| {
-        read(&format!("{step}.{DIALECT}.sql")).or_else(|| read(&format!("{step}.sql")))
+fn run_case(name: &str, dialect: Dialect) {
+    let rig = rig_on(name, dialect);
+    let read = |file: &str| {
+        let (step, extension) = file.split_once('.').unwrap();
+        let [own, family] = [dialect.name(), dialect.pick("mysql", "postgres")]
+            .map(|d| format!("{step}.{d}.{extension}"));
+        let text = [&own, &family, file]
+            .iter()
+            .find_map(|file| std::fs::read_to_string(all_cases().join(name).join(file)).ok());
+        text.map(|text| {
+            text.replace("{db}", &rig.name).replace("{schema}", dialect.pick(&rig.name, "public"))
+        })
     };
-    let rig = crate::rig(name);
+    let script = |step: &str| read(&format!("{step}.sql"));
     rig.configure(&read("settings.toml").unwrap_or_default());
-    rig.sql(&script("setup").unwrap());
+    let mut setup = rig.source();
+    script("setup").unwrap().split("-- commit\n").for_each(|step| setup.run(step));
 
     if let Some(phrases) = read("refused.txt") {
         let phrases: Vec<_> = phrases.lines().collect();
         rig.rowferry("check").expect(78, &phrases);
         rig.rowferry("run").expect(78, &phrases);
-        assert_eq!(rig.target.tables(name), [""; 0], "a refused pipeline creates nothing");
+        assert_eq!(rig.target.tables(&rig.name), [""; 0], "a refused pipeline creates nothing");
+        if dialect == Dialect::Postgres {
+            let made = "SELECT (SELECT count(*) FROM pg_publication WHERE obj_description(oid) IS NOT NULL) + count(*) FROM pg_replication_slots WHERE database = current_database()";
+            assert_eq!(setup.value::<u8>(made), 0, "nor anything at the source");
+        }
         return;
     }
     rig.rowferry("check").expect(0, &["No problems"]);
     let daemon = rig.spawn("run");
     rig.assert_converges();
     let changes = script("changes").unwrap();
-    if let Some(phrases) = read("halts.txt") {
-        rig.sql(&changes);
+    let (mut source, mut steps) = (rig.source(), Vec::from_iter(changes.split("-- compare\n")));
+    let mut run = |step: &str| step.split("-- commit\n").for_each(|sql| source.run(sql));
+    let halt = read("halts.txt").map(|phrases| (phrases, steps.pop().unwrap()));
+    for step in steps {
+        run(step);
+        rig.assert_converges();
+    }
+    if let Some((phrases, last_step)) = halt {
+        run(last_step);
         daemon.finish().expect(65, &phrases.lines().collect::<Vec<_>>());
         assert_eq!(rig.status()["state"], "halted");
         assert_ne!(rig.rowferry("run --until-caught-up").code, 0, "a restart must not pass it");
-        script("mend").iter().for_each(|mend| rig.sql(mend));
+        script("mend").iter().for_each(|mend| run(mend));
+        read("mended.toml").iter().for_each(|settings| rig.configure(settings));
     } else {
-        let mut source = rig.source();
-        for step in changes.split("-- compare\n") {
-            source.run(step);
-            rig.assert_converges();
-        }
         daemon.terminate();
     }
+    // This also shows that the copy gives the values that the log gave.
     copy_afresh(&rig);
 }
 
-/// The way back from a halt. It also shows that the copy gives the values that the log gave.
-fn copy_afresh(rig: &Rig) {
-    for table in rig.target.tables(&rig.name) {
-        rig.cql(&format!("DROP TABLE $.\"{table}\""));
-    }
-    rig.catch_up();
-    rig.reader().assert_all_equal();
-}
-
 macro_rules! cases {
-    ($($name:ident)*) => {
-        $(
-            #[test]
+    ($($module:ident $dialect:ident: [$($name:ident)*])*) => {
+        $(mod $module {
+            $(#[test]
             fn $name() {
-                run_case(stringify!($name));
-            }
-        )*
+                super::run_case(stringify!($name), super::Dialect::$dialect);
+            })*
+        })*
 
         #[test]
         fn every_folder_is_listed() {
             let entries = std::fs::read_dir(all_cases()).unwrap().map(Result::unwrap);
-            let mut folders: Vec<_> = entries.filter(|e| e.path().is_dir()).map(|e| e.file_name()).collect();
-            folders.sort();
-            assert_eq!(folders, [$(stringify!($name)),*]);
+            let folders = entries.filter(|e| e.path().is_dir()).map(|e| e.file_name().into_string().unwrap());
+            let listed = [$($(stringify!($name).to_owned(),)*)*];
+            assert_eq!(BTreeSet::from_iter(folders), BTreeSet::from(listed));
         }
     };
 }
 
 cases! {
-    basics
-    compressed
-    halt_alter
-    halt_bad_date
-    halt_drop
-    halt_empty_key
-    halt_huge_key
-    halt_huge_value
-    halt_indirect_statement
-    halt_minimal_image
-    halt_partial_json
-    halt_statement_format
-    halt_swap
-    halt_truncate
-    harmless_ddl
-    hidden_columns
-    json_text
-    key_types
-    names
-    new_tables
-    numbers
-    refused_settings
-    refused_tables
-    selection
-    strings
-    times
-    wide_rows
+    mysql Mysql: [
+        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_empty_key halt_huge_key
+        halt_huge_value halt_indirect_statement halt_merging_key halt_minimal_image halt_misfit
+        halt_partition_dropped halt_partition_exchanged halt_partition_truncated halt_statement_format
+        halt_swap halt_truncate harmless_ddl hidden_columns json_text key_types names new_tables numbers
+        partial_json refused_settings refused_tables savepoints selection shapes strings times
+        types_setting wide_rows
+    ]
+    mariadb Mariadb: [
+        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_minimal_image halt_misfit
+        halt_partition_dropped halt_partition_exchanged halt_partition_truncated halt_replaced
+        halt_statement_format halt_swap halt_truncate harmless_ddl hidden_columns key_types names
+        new_tables numbers own_types refused_settings refused_tables savepoints selection shapes strings
+        times types_setting wide_rows
+    ]
+    postgres Postgres: [
+        arrays basics halt_alter halt_array_bounds halt_array_dimensions halt_array_null halt_bad_date
+        halt_column_replaced halt_drop halt_enum_renamed halt_far_timestamp halt_misfit halt_nan
+        halt_partition_attached halt_partition_dropped halt_partition_relinked halt_partition_truncated
+        halt_replaced halt_rewritten halt_row_type halt_swap halt_truncate halt_unpublished harmless_ddl
+        hidden_columns key_types names new_tables numbers own_types partitions refused_settings
+        refused_tables savepoints schemas strings times toast types_setting
+    ]
 }

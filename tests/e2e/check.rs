@@ -1,10 +1,11 @@
 //! What `check` finds at the source and in the settings.
 
-use rowferry_tests::mysql::Mysql;
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::process::free_port;
 use rowferry_tests::rig::PASSWORD;
 
-use crate::{numbered_table, rig, rig_from};
+use crate::{apply_fixes, numbered_table, rig, rig_from};
 
 #[test]
 fn prints_the_plan_and_changes_nothing() {
@@ -25,37 +26,31 @@ fn prints_the_plan_and_changes_nothing() {
     assert!(!beside_daemon.stdout.contains("CREATE"));
 }
 
-#[test]
-fn lists_every_problem_at_once_and_its_fixes_work() {
-    let source = Mysql::start(&[
-        "--gtid-mode=OFF",
+fn lists_every_problem_at_once_and_its_fixes_work(dialect: Dialect) {
+    let flags = [
         "--binlog-format=MIXED",
         "--binlog-row-image=MINIMAL",
         "--binlog-row-metadata=MINIMAL",
-        "--binlog-row-value-options=PARTIAL_JSON",
-    ]);
+        "--loose-gtid-mode=OFF",
+    ];
+    let source = Database::start(dialect, &flags);
     let rig = rig_from("check_all", &source);
     numbered_table(&rig, "t", 3);
-    rig.sql(
+    let name = &rig.name;
+    rig.sql(&format!(
         "CREATE TABLE keyless (v INT);
-         REVOKE ALL PRIVILEGES, GRANT OPTION FROM check_all;
-         GRANT INSERT ON check_all.* TO check_all",
-    );
+         REVOKE ALL PRIVILEGES, GRANT OPTION FROM {name};
+         GRANT INSERT ON {name}.* TO {name}"
+    ));
+    let (problems, statements) =
+        if dialect == Mysql { ("10 problems", 8) } else { ("9 problems", 7) };
     rig.configure("skpi = ['keyless']");
     let found = rig.rowferry("check").expect(
         78,
-        &[
-            "line 6: unknown setting `skpi`",
-            "`skip`",
-            "keyless: it has no primary key",
-            "11 problems",
-        ],
+        &["line 7: unknown setting `skpi`", "`skip`", "keyless: it has no primary key", problems],
     );
 
-    let fixes = found.stdout.lines().filter_map(|line| line.strip_prefix("  fix: "));
-    let statements: Vec<_> = fixes.filter(|fix| fix.ends_with(';')).collect();
-    assert_eq!(statements.len(), 9, "{statements:#?}");
-    statements.into_iter().for_each(|statement| rig.sql(statement));
+    assert_eq!(apply_fixes(&rig, &found), statements);
     rig.configure("skip = ['keyless']");
     rig.catch_up();
     assert_eq!(rig.reader().assert_equal("t", "t"), 3);
@@ -63,11 +58,13 @@ fn lists_every_problem_at_once_and_its_fixes_work() {
 
 #[test]
 fn a_binlog_that_is_off_filtered_or_without_a_barrier_is_refused() {
-    let blind =
-        Mysql::start(&["--gtid-mode=OFF", "--performance-schema=OFF", "--binlog-do-db=other"]);
+    let blind = Database::start(
+        Mysql,
+        &["--gtid-mode=OFF", "--performance-schema=OFF", "--binlog-do-db=other"],
+    );
     let problems = ["leaves check_blind out of its binlog", "gtid_mode=ON"];
     rig_from("check_blind", &blind).rowferry("check").expect(78, &problems);
-    let unlogged = Mysql::start(&["--skip-log-bin", "--gtid-mode=OFF"]);
+    let unlogged = Database::start(Mysql, &["--skip-log-bin", "--gtid-mode=OFF"]);
     rig_from("check_unlogged", &unlogged).rowferry("run").expect(78, &["keeps no binlog"]);
 }
 
@@ -123,3 +120,5 @@ fn a_table_that_our_account_cannot_see_is_not_passed_over() {
     rig.sql("DELETE FROM secret");
     daemon.finish().expect(65, &["table unseen.secret is selected, but we cannot see it"]);
 }
+
+on_sources!(all: [] binlog: [lists_every_problem_at_once_and_its_fixes_work]);

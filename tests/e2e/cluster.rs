@@ -1,7 +1,8 @@
 //! More than one node, with a login and thresholds unlike the defaults.
 
 use rowferry_tests::cassandra::{Cassandra, Options};
-use rowferry_tests::mysql::Mysql;
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::Mysql;
 use rowferry_tests::rig::PASSWORD;
 use rowferry_tests::{block_on, until};
 
@@ -23,7 +24,7 @@ fn writes_go_straight_to_their_replicas_under_the_clusters_own_thresholds() {
         Cassandra::start(first.clone()),
         Cassandra::start(Options { address: "127.0.0.2", ..first }),
     ];
-    let mut rig = rig_between("two_nodes", &Mysql::shared(), &nodes[0]);
+    let mut rig = rig_between("two_nodes", &Database::shared(Mysql), &nodes[0]);
     rig.target = nodes[1].client.clone();
     until("the ring to form", || {
         let ring = rig.target.0.get_cluster_state();

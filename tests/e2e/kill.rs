@@ -3,25 +3,39 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use rowferry_tests::mysql::{Mysql, WITHOUT_GTIDS};
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 
-use crate::{numbered_table, rig, rig_from};
+use crate::{numbered_table, position_kinds, rig_from, seed};
 
 const ROWS: u64 = 60_000;
 const KILLS_IN_EACH_PHASE: usize = 10;
 
-fn random_statement(random: &mut fastrand::Rng, tables: usize) -> String {
+fn random_statement(dialect: Dialect, random: &mut fastrand::Rng, tables: usize) -> String {
     let table = format!("t{}", random.usize(0..tables));
     // Half of all changes hit a few rows, so that they follow each other closely.
     let span = if random.bool() { 40 } else { ROWS * 5 / 4 };
     let (id, other) = (random.u64(0..span), random.u64(0..span));
     let [n, note] =
         [(); 2].map(|()| if random.bool() { "NULL".into() } else { random.u16(..).to_string() });
+    let is_postgres = dialect == Postgres;
     match random.u8(0..12) {
+        // It is stored out of line, and is not in the log of an update that leaves it alone.
+        0 | 1 if is_postgres => {
+            format!(
+                "INSERT INTO {table} VALUES ({id}, {n}, repeat('{other} ', 1500)) ON CONFLICT (id) DO UPDATE SET note = excluded.note"
+            )
+        }
+        0..3 | 10 if is_postgres => {
+            format!("INSERT INTO {table} VALUES ({id}, {n}, {note}) ON CONFLICT DO NOTHING")
+        }
         0..3 => format!("INSERT IGNORE INTO {table} VALUES ({id}, {n}, {note})"),
         3..6 => format!("UPDATE {table} SET n = {n}, note = {note} WHERE id = {id}"),
+        6..8 if is_postgres => format!(
+            "UPDATE {table} SET id = {other}, n = {n} WHERE id = {id} AND NOT EXISTS (SELECT FROM {table} WHERE id = {other})"
+        ),
         6..8 => format!("UPDATE IGNORE {table} SET id = {other}, n = {n} WHERE id = {id}"),
         8..10 => format!("DELETE FROM {table} WHERE id = {id}"),
         10 => format!("REPLACE INTO {table} VALUES ({id}, {n}, {note})"),
@@ -32,9 +46,15 @@ fn random_statement(random: &mut fastrand::Rng, tables: usize) -> String {
 fn write_until_stopped(rig: &Rig, seed: u64, tables: &AtomicUsize, stop: &AtomicBool) -> usize {
     let (mut source, mut random, mut commits) = (rig.source(), fastrand::Rng::with_seed(seed), 0);
     while !stop.load(Relaxed) {
-        let statements =
-            (0..random.usize(1..5)).map(|_| random_statement(&mut random, tables.load(Relaxed)));
-        source.run(&format!("BEGIN; {}; COMMIT", statements.collect::<Vec<_>>().join("; ")));
+        let statements = (0..random.usize(1..5))
+            .map(|_| random_statement(rig.dialect, &mut random, tables.load(Relaxed)));
+        let statements = statements.collect::<Vec<_>>().join("; ");
+        source.run(&match random.u8(0..10) {
+    0 if rig.dialect != Postgres => format!("XA START 'k'; {statements}; XA END 'k'; XA PREPARE 'k'; DO SLEEP(0.03); XA COMMIT 'k'"),
+    1 if rig.dialect != Postgres => format!("XA START 'k'; {statements}; XA END 'k'; XA PREPARE 'k'; DO SLEEP(0.03); XA ROLLBACK 'k'"),
+    2 => format!("BEGIN; UPDATE t0 SET n = 1 WHERE id = 1; SAVEPOINT s; {statements}; COMMIT"),
+    _ => format!("BEGIN; {statements}; COMMIT"),
+});
         commits += 1;
         std::thread::sleep(Duration::from_millis(3));
     }
@@ -51,11 +71,18 @@ impl Drop for SetOnDrop<'_> {
 }
 
 fn survives_kills(rig: &Rig) {
-    let seed = std::env::var("ROWFERRY_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed();
     let mut random = fastrand::Rng::with_seed(seed);
     let (tables, stop) = (AtomicUsize::new(0), AtomicBool::new(false));
     let add_table = || {
-        numbered_table(rig, &format!("t{}", tables.load(Relaxed)), ROWS);
+        let table = format!("t{}", tables.load(Relaxed));
+        numbered_table(rig, &table, ROWS);
+        if rig.dialect == Postgres {
+            rig.sql(&format!(
+                "ALTER TABLE {table} ALTER note TYPE text, ALTER note SET STORAGE EXTERNAL;
+         UPDATE {table} SET note = repeat(note, 20) WHERE id % 50 = 0"
+            ));
+        }
         tables.fetch_add(1, Relaxed);
     };
     let is_copied = || {
@@ -91,13 +118,14 @@ fn survives_kills(rig: &Rig) {
     assert!(rig.reader().assert_all_equal() > ROWS / 2, "seed {seed}");
 }
 
-#[test]
-fn with_gtids() {
-    survives_kills(&rig("kill_gtid"));
+fn at_random_moments(dialect: Dialect) {
+    for &(kind, flags) in position_kinds(dialect) {
+        let source = Database::start(
+            dialect,
+            &[flags, dialect.pick(&["--max-binlog-size=1M"][..], &[])].concat(),
+        );
+        survives_kills(&rig_from(&format!("kill_{kind}"), &source));
+    }
 }
 
-#[test]
-fn with_file_positions() {
-    let source = Mysql::start(&[WITHOUT_GTIDS[0], "--max-binlog-size=1M"]);
-    survives_kills(&rig_from("kill_file", &source));
-}
+on_sources!(all: [at_random_moments]);

@@ -1,10 +1,11 @@
 //! Going on from the state.
 
-use rowferry_tests::mysql::{Mysql, WITHOUT_GTIDS};
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect;
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 
-use crate::{numbered_table, rig, rig_from};
+use crate::{numbered_table, position_kinds, rig_from, rig_on};
 
 fn rows_copied(rig: &Rig, table: usize) -> u64 {
     rig.status()["tables"][table]["rows_copied"].as_u64().unwrap_or(0)
@@ -21,9 +22,8 @@ fn rows_by_version(rig: &Rig, table: &str) -> Vec<u64> {
     counts.into_values().collect()
 }
 
-#[test]
-fn sigterm_drains_a_copy_and_no_row_is_copied_twice() {
-    let rig = rig("resume_copy");
+fn sigterm_drains_a_copy_and_no_row_is_copied_twice(dialect: Dialect) {
+    let rig = rig_on("resume_copy", dialect);
     numbered_table(&rig, "t", 200_000);
     let daemon = rig.spawn("run");
     until("the copy to begin", || rows_copied(&rig, 0) > 0);
@@ -38,9 +38,8 @@ fn sigterm_drains_a_copy_and_no_row_is_copied_twice() {
     rig.reader().assert_all_equal();
 }
 
-#[test]
-fn a_table_added_later_is_copied_while_the_others_go_on() {
-    let rig = rig("added_table");
+fn a_table_added_later_is_copied_while_the_others_go_on(dialect: Dialect) {
+    let rig = rig_on("added_table", dialect);
     numbered_table(&rig, "a", 10);
     rig.configure("[[table]]\nfrom = 'a'");
     rig.catch_up();
@@ -58,9 +57,8 @@ fn a_table_added_later_is_copied_while_the_others_go_on() {
     assert_eq!(rig.assert_converges(), 150_001);
 }
 
-#[test]
-fn a_kill_halfway_through_a_large_transaction_loses_nothing() {
-    let rig = rig("large_transaction");
+fn a_kill_halfway_through_a_large_transaction_loses_nothing(dialect: Dialect) {
+    let rig = rig_on("large_transaction", dialect);
     numbered_table(&rig, "t", 1);
     rig.catch_up();
     rig.source().fill("t", 1..200_000, "n, n, REPEAT('x', 100)");
@@ -73,9 +71,8 @@ fn a_kill_halfway_through_a_large_transaction_loses_nothing() {
     assert_eq!(rig.reader().assert_all_equal(), 200_000);
 }
 
-#[test]
-fn a_state_restored_from_a_backup_replays_and_converges() {
-    let rig = rig("restored_state");
+fn a_state_restored_from_a_backup_replays_and_converges(dialect: Dialect) {
+    let rig = rig_on("restored_state", dialect);
     numbered_table(&rig, "t", 10);
     rig.catch_up();
     rig.copy_state("state", "backup");
@@ -88,11 +85,10 @@ fn a_state_restored_from_a_backup_replays_and_converges() {
     assert_eq!(rig.reader().assert_all_equal(), 8);
 }
 
-#[test]
-fn the_checkpoint_moves_while_only_other_tables_are_written() {
-    for (name, flags) in [("idle_gtid", &[][..]), ("idle_file", WITHOUT_GTIDS)] {
-        let mut source = Mysql::start(flags);
-        let rig = rig_from(name, &source);
+fn the_checkpoint_moves_while_only_other_tables_are_written(dialect: Dialect) {
+    for &(kind, flags) in position_kinds(dialect) {
+        let mut source = Database::start(dialect, flags);
+        let rig = rig_from(&format!("idle_{kind}"), &source);
         numbered_table(&rig, "t", 3);
         let daemon = rig.spawn("run");
         rig.wait();
@@ -102,50 +98,16 @@ fn the_checkpoint_moves_while_only_other_tables_are_written() {
         rig.sql("FLUSH BINARY LOGS; FLUSH BINARY LOGS");
         rig.wait();
         daemon.terminate();
-        crate::stops::purge_binlogs(&rig);
-        source.server.stop("TERM");
-        source.server.resume();
-        source.await_ready();
+        crate::binlog::purge_binlogs(&rig);
+        source.restart();
         rig.sql("DELETE FROM t WHERE id = 1");
         rig.catch_up();
         assert_eq!(rig.reader().assert_all_equal(), 2);
     }
 }
 
-#[test]
-fn gtid_holes_and_tags_and_foreign_xa_skip_nothing() {
-    let source = Mysql::start(&[]);
-    let rig = rig_from("odd_gtids", &source);
-    numbered_table(&rig, "t", 1);
-    let mut session = rig.source();
-    let has_tags = !session.value::<String>("SELECT VERSION()").starts_with("8.0");
-    let tag = if has_tags { "blue:" } else { "" };
-    let mut insert_as = |gtid: &str, id: u32| {
-        session.run(&format!(
-            "SET gtid_next = 'aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa:{gtid}';
-             INSERT INTO t (id) VALUES ({id}); SET gtid_next = AUTOMATIC"
-        ));
-    };
-    insert_as("9", 1);
-    insert_as(&format!("{tag}20"), 2);
-    rig.catch_up();
-    rig.sql(
-        "CREATE DATABASE other; CREATE TABLE other.t (v INT); CREATE TABLE _t_gho (v INT);
-         XA START 'x'; INSERT INTO other.t VALUES (1); INSERT INTO _t_gho VALUES (1);
-         XA END 'x'; XA PREPARE 'x'",
-    );
-    insert_as("3", 3);
-    insert_as(&format!("{tag}15"), 4);
-    rig.catch_up();
-    rig.sql("XA COMMIT 'x'");
-    insert_as("5", 5);
-    rig.catch_up();
-    assert_eq!(rig.reader().assert_equal("t", "t"), 6);
-}
-
-#[test]
-fn a_promoted_replica_goes_on_without_a_new_copy() {
-    let (mut primary, replica) = (Mysql::start(&[]), Mysql::start(&[]));
+fn a_promoted_replica_goes_on_without_a_new_copy(dialect: Dialect) {
+    let (mut primary, replica) = (Database::start(dialect, &[]), Database::start(dialect, &[]));
     let mut rig = rig_from("failover", &primary);
     numbered_table(&rig, "t", 10);
     rig.catch_up();
@@ -160,15 +122,17 @@ fn a_promoted_replica_goes_on_without_a_new_copy() {
     assert_eq!(rig.reader().assert_all_equal(), 8);
 }
 
-#[test]
-fn the_servers_defaults_have_no_effect() {
-    let source = Mysql::start(&[
-        "--default-time-zone=+05:30",
-        "--sql-mode=ANSI,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES",
-        "--transaction-isolation=SERIALIZABLE",
-        "--character-set-server=latin1",
-        "--binlog-checksum=NONE",
-    ]);
+fn the_servers_defaults_have_no_effect(dialect: Dialect) {
+    let source = Database::start(
+        dialect,
+        &[
+            "--default-time-zone=+05:30",
+            "--sql-mode=ANSI,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES",
+            "--transaction-isolation=SERIALIZABLE",
+            "--character-set-server=latin1",
+            "--binlog-checksum=NONE",
+        ],
+    );
     let rig = rig_from("odd_defaults", &source);
     let mut writer = rig.source();
     writer.run(
@@ -184,4 +148,18 @@ fn the_servers_defaults_have_no_effect() {
     assert_eq!(rig.assert_converges(), 4);
     writer.run("TRUNCATE \"t\"");
     daemon.finish().expect(65, &["TRUNCATE"]);
+}
+
+on_sources! {
+    all: [
+        sigterm_drains_a_copy_and_no_row_is_copied_twice
+        a_table_added_later_is_copied_while_the_others_go_on
+        a_kill_halfway_through_a_large_transaction_loses_nothing
+    ]
+    binlog: [
+        a_state_restored_from_a_backup_replays_and_converges
+        the_checkpoint_moves_while_only_other_tables_are_written
+        a_promoted_replica_goes_on_without_a_new_copy
+        the_servers_defaults_have_no_effect
+    ]
 }

@@ -1,127 +1,41 @@
 //! What must stop the daemon, with a message that says why.
 
-use std::io::{Seek, SeekFrom, Write};
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::{self, *};
 
-use rowferry_tests::mysql::{Mysql, WITHOUT_GTIDS};
-use rowferry_tests::rig::Rig;
-use rowferry_tests::until;
 use rustix::process::Signal;
 
-use crate::{numbered_table, rig, rig_from};
+use crate::{numbered_table, position_kinds, rig, rig_from, rig_on};
 
-/// Removes all but the newest file. A dump thread holds its file until it notices we are gone.
-pub(crate) fn purge_binlogs(rig: &Rig) {
-    let mut source = rig.source();
-    until("the purge", || {
-        let files: Vec<(String, u64, String)> = source.rows("SHOW BINARY LOGS");
-        source.run(&format!("PURGE BINARY LOGS TO '{}'", files[files.len() - 1].0));
-        files.len() == 1
-    });
-}
-
-#[test]
-fn a_purged_binlog() {
-    for (name, flags) in [("purged_gtid", &[][..]), ("purged_file", WITHOUT_GTIDS)] {
-        let source = Mysql::start(flags);
-        let rig = rig_from(name, &source);
-        numbered_table(&rig, "t", 3);
-        rig.catch_up();
-        rig.sql("DELETE FROM t WHERE id = 1; FLUSH BINARY LOGS");
-        purge_binlogs(&rig);
-        rig.rowferry("run").expect(65, &["purged before we had read it", "recopy"]);
-
-        std::fs::remove_dir_all(rig.path("state")).unwrap();
-        rig.cql("DROP TABLE $.t");
-        rig.catch_up();
-        assert_eq!(rig.reader().assert_all_equal(), 2);
-    }
-}
-
-#[test]
-fn another_server_at_the_same_address() {
-    for (name, flags) in [("swapped_gtid", &[][..]), ("swapped_file", WITHOUT_GTIDS)] {
-        let mut original = Mysql::start(flags);
-        let rig = rig_from(name, &original);
+fn another_server_at_the_same_address(dialect: Dialect) {
+    for &(kind, flags) in position_kinds(dialect) {
+        let mut original = Database::start(dialect, flags);
+        let rig = rig_from(&format!("swapped_{kind}"), &original);
+        let name = &rig.name;
         numbered_table(&rig, "t", 3);
         let daemon = rig.spawn("run");
         rig.wait();
         daemon.signal(Signal::STOP);
-        original.server.stop("KILL");
-        let impostor = Mysql::start_on(original.port, flags);
-        rig.create_database(&impostor);
+        original.crash();
+        let impostor = Database::start_on(dialect, original.port, flags);
+        impostor.create(name);
         numbered_table(&rig, "t", 50);
+        // Its history is now the longer one.
+        (0..5).for_each(|id| rig.sql(&format!("DELETE FROM t WHERE id = {id}")));
         daemon.signal(Signal::CONT);
-        daemon.finish().expect(65, &["the source is another server"]);
+        daemon.finish().expect(
+            65,
+            &[
+                dialect.pick("the source is another server", "the state belongs to the source"),
+                "recopy",
+            ],
+        );
         assert_eq!(rig.target.rows::<(i64,)>(&format!("SELECT COUNT(*) FROM {name}.t")), [(3,)]);
     }
 }
 
-#[test]
-fn a_binlog_that_was_reset_and_has_grown_again() {
-    let source = Mysql::start(WITHOUT_GTIDS);
-    let rig = rig_from("reset_binlog", &source);
-    numbered_table(&rig, "t", 3);
-    let daemon = rig.spawn("run");
-    rig.sql("DO SLEEP(1); DELETE FROM t WHERE id = 0");
-    rig.wait();
-    daemon.terminate();
-    let mut session = rig.source();
-    session
-        .try_run("RESET BINARY LOGS AND GTIDS")
-        .or_else(|_| session.try_run("RESET MASTER"))
-        .unwrap();
-    session.fill("t", 10..1000, "n, n, 'more than the old file held'");
-    rig.rowferry("run").expect(65, &["the binlog was reset"]);
-}
-
-#[test]
-fn a_corrupt_or_unknown_event() {
-    let mut source = Mysql::start(&[]);
-    let rig = rig_from("corrupt_event", &source);
-    numbered_table(&rig, "t", 3);
-    rig.catch_up();
-    rig.sql("UPDATE t SET note = 'sound' WHERE id = 0");
-    let mut session = rig.source();
-    let file = session.value::<String>("SELECT @@log_bin_basename") + ".000001";
-    let events: Vec<(String, u64, String, u32, u64, String)> = session.rows("SHOW BINLOG EVENTS");
-    let (_, start, _, _, end, _) =
-        events.into_iter().rfind(|event| event.2 == "Update_rows").unwrap();
-    let overwrite = |offset: u64, bytes: &[u8]| {
-        let mut binlog = std::fs::File::options().write(true).open(&file).unwrap();
-        binlog.seek(SeekFrom::Start(offset)).and_then(|_| binlog.write_all(bytes)).unwrap();
-    };
-    overwrite(end - 6, b"!");
-    rig.rowferry("run").expect(65, &["fails its checksum"]);
-
-    // Now a sound event, but of a type that no MySQL writes.
-    overwrite(start + 4, &[28]);
-    let event = &std::fs::read(&file).unwrap()[start as usize..end as usize - 4];
-    overwrite(end - 4, &crc32fast::hash(event).to_le_bytes());
-    rig.rowferry("run").expect(65, &["an event of unknown type 28"]);
-    source.server.stop("KILL");
-}
-
-#[test]
-fn xa_on_our_tables() {
-    let source = Mysql::start(WITHOUT_GTIDS);
-    let rig = rig_from("halt_xa", &source);
-    numbered_table(&rig, "t", 3);
-    rig.catch_up();
-    rig.sql("XA START 'x'; DELETE FROM t WHERE id = 0; XA END 'x'; XA PREPARE 'x'");
-    rig.rowferry("run").expect(65, &["table halt_xa.t: the binlog holds an XA transaction"]);
-    assert_eq!(rig.reader().assert_all_equal(), 3, "an undecided delete is not applied");
-
-    // Prepared before the copy, and so in neither the copy nor the log that follows it.
-    rig.cql("DROP TABLE $.t");
-    rig.catch_up();
-    rig.sql("XA COMMIT 'x'");
-    rig.rowferry("run")
-        .expect(65, &["table halt_xa.t: the binlog holds the commit of an XA transaction"]);
-}
-
-#[test]
-fn a_second_daemon() {
-    let rig = rig("second_daemon");
+fn a_second_daemon(dialect: Dialect) {
+    let rig = rig_on("second_daemon", dialect);
     numbered_table(&rig, "t", 3);
     let _first = rig.spawn("run");
     rig.wait();
@@ -132,9 +46,8 @@ fn a_second_daemon() {
     assert_eq!(rig.assert_converges(), 2);
 }
 
-#[test]
-fn a_paused_daemon_that_was_replaced() {
-    let rig = rig("paused_daemon");
+fn a_paused_daemon_that_was_replaced(dialect: Dialect) {
+    let rig = rig_on("paused_daemon", dialect);
     numbered_table(&rig, "t", 3);
     let paused = rig.spawn("run");
     rig.wait();
@@ -191,15 +104,13 @@ fn a_state_of_another_source_or_target() {
     run(rig.source_url(), other.target_url()).expect(65, &["the state belongs to the target"]);
 }
 
-#[test]
-fn a_table_changed_or_dropped_while_stopped() {
-    let rig = rig("changed_stopped");
+fn a_table_changed_or_dropped_while_stopped(dialect: Dialect) {
+    let rig = rig_on("changed_stopped", dialect);
     numbered_table(&rig, "a", 2);
     numbered_table(&rig, "b", 2);
     rig.catch_up();
     rig.sql("INSERT INTO a VALUES (5, 5, 'x'); ALTER TABLE a DROP n, ADD c INT; DROP TABLE b");
-    let problems =
-        ["no longer matches its copy a: column c", "table changed_stopped.b was dropped"];
+    let problems = ["no longer matches its copy a: column c", ".b was dropped"];
     rig.rowferry("run").expect(65, &problems);
     rig.rowferry("wait --timeout 1s").expect(65, &problems);
 
@@ -224,7 +135,7 @@ fn a_second_target_shares_the_halt_of_the_first() {
 
 #[test]
 fn a_replica_that_holds_the_checkpoint_but_not_what_a_copy_saw() {
-    let (primary, behind) = (Mysql::start(&[]), Mysql::start(&[]));
+    let (primary, behind) = (Database::start(Mysql, &[]), Database::start(Mysql, &[]));
     let mut rig = rig_from("copy_ahead", &primary);
     numbered_table(&rig, "a", 1);
     numbered_table(&rig, "b", 1);
@@ -238,4 +149,13 @@ fn a_replica_that_holds_the_checkpoint_but_not_what_a_copy_saw() {
     rig.source_port = behind.port;
     rig.configure("");
     rig.rowferry("run").expect(65, &["the source lacks transactions that the copy into b saw"]);
+}
+
+on_sources! {
+    all: [
+        another_server_at_the_same_address
+        a_second_daemon
+        a_paused_daemon_that_was_replaced
+        a_table_changed_or_dropped_while_stopped
+    ]
 }

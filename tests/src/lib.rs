@@ -2,8 +2,11 @@
 //! Everything here blocks, and panics on failure.
 
 pub mod cassandra;
-pub mod mysql;
+pub mod certificates;
+pub mod client;
+pub mod database;
 pub mod process;
+pub mod proxy;
 pub mod reader;
 pub mod rig;
 
@@ -14,7 +17,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 
 /// Far above what anything takes on a loaded machine. It only turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs a driver's call on the one runtime, which keeps shared connections alive among tests.
 pub fn block_on<T>(call: impl Future<Output = T>) -> T {

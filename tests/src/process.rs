@@ -13,12 +13,12 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// Runs the server, and ends it with the signal that we name on standard input. If the input just
 /// closes, as it does when we die, it kills the server and removes its folder.
-const GUARDIAN: &str = r#"folder=$1; shift
+const GUARDIAN: &str = r#"folder=$1; last_signal=$2; shift 2
 "$@" </dev/null >&2 &
 server=$!
 echo $server
 read -r signal
-kill -s "${signal:-KILL}" $server
+kill -s "${signal:-$last_signal}" $server
 wait $server
 [ -n "$signal" ] || rm -rf "$folder""#;
 
@@ -41,6 +41,12 @@ impl Server {
         let mut guardian = Command::new("sh")
             .args(["-c", GUARDIAN, "guardian"])
             .arg(&self.folder)
+            // PostgreSQL passes this on to its other processes, and frees its shared memory.
+            .arg(if self.command.iter().any(|word| word.ends_with("/postgres")) {
+                "QUIT"
+            } else {
+                "KILL"
+            })
             .args(&self.command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -110,9 +116,9 @@ pub fn free_port() -> u16 {
         .expect("the search is endless")
 }
 
-/// User and system time together.
+/// User and system time together, with that of its children that have ended.
 pub fn cpu_seconds(pid: Pid) -> f64 {
-    let ticks: f64 = stat_fields(pid).iter().skip(11).take(2).flat_map(|n| n.parse::<f64>()).sum();
+    let ticks: f64 = stat_fields(pid).iter().skip(11).take(4).flat_map(|n| n.parse::<f64>()).sum();
     ticks / rustix::param::clock_ticks_per_second() as f64
 }
 

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cassandra::{self, Cassandra};
-use crate::mysql::{self, Mysql};
+use crate::client::Client;
+use crate::database::{Database, Dialect};
 use crate::process::{read_text, scratch_folder};
 use crate::reader::Reader;
 use crate::{PATIENCE, eventually};
@@ -17,8 +18,9 @@ use crate::{PATIENCE, eventually};
 pub const PASSWORD: &str = "s3cret-pass";
 
 pub struct Rig {
-    /// Names the database, the keyspace and the MySQL account.
+    /// Names the database, the keyspace and the account.
     pub name: String,
+    pub dialect: Dialect,
     pub source_port: u16,
     pub target_address: String,
     pub target: cassandra::Client,
@@ -28,10 +30,11 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// Creates the database, and an account with just the grants that the manual lists.
-    pub fn new(binary: &Path, name: &str, source: &Mysql, target: &Cassandra) -> Self {
+    /// Creates the database and its account.
+    pub fn new(binary: &Path, name: &str, source: &Database, target: &Cassandra) -> Self {
         let rig = Self {
             name: name.to_owned(),
+            dialect: source.dialect,
             source_port: source.port,
             target_address: target.address(),
             target: target.client.clone(),
@@ -39,26 +42,18 @@ impl Rig {
             folder: scratch_folder(name),
             runs: AtomicUsize::new(0),
         };
-        rig.create_database(source);
+        source.create(name);
         rig.configure("");
         rig
     }
 
-    pub fn create_database(&self, source: &Mysql) {
-        let (name, mut root) = (&self.name, source.root());
-        root.run(&format!(
-            "CREATE DATABASE {name};
-             CREATE USER {name} IDENTIFIED BY '{PASSWORD}';
-             GRANT SELECT ON {name}.* TO {name};
-             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}"
-        ));
-        if root.value::<String>("SELECT @@gtid_mode") != "ON" {
-            root.run(&format!("GRANT SELECT ON performance_schema.* TO {name}"));
-        }
-    }
-
     pub fn source_url(&self) -> String {
-        format!("mysql://{0}:{PASSWORD}@127.0.0.1:{1}/{0}", self.name, self.source_port)
+        format!(
+            "{2}://{0}:{PASSWORD}@127.0.0.1:{1}/{0}",
+            self.name,
+            self.source_port,
+            self.dialect.name()
+        )
     }
 
     pub fn target_url(&self) -> String {
@@ -67,9 +62,13 @@ impl Rig {
 
     /// Writes the file. `settings` goes on from inside its `[source]` section.
     pub fn configure(&self, settings: &str) {
-        let (source, target) = (self.source_url(), self.target_url());
+        self.configure_with_url(&self.source_url(), settings);
+    }
+
+    pub fn configure_with_url(&self, source: &str, settings: &str) {
+        let (name, target) = (&self.name, self.target_url());
         let text = format!(
-            "state_dir = 'state'\n[target]\nurl = '{target}'\n[source]\nurl = '{source}'\n{settings}"
+            "name = '{name}'\nstate_dir = 'state'\n[target]\nurl = '{target}'\n[source]\nurl = '{source}'\n{settings}"
         );
         std::fs::write(self.path("pipeline.toml"), text).expect("the folder is ours");
     }
@@ -83,8 +82,17 @@ impl Rig {
         assert!(copied.expect("cp starts").success());
     }
 
-    pub fn source(&self) -> mysql::Client {
-        mysql::Client::connect(self.source_port, Some(&self.name)).expect("MySQL answers")
+    pub fn source(&self) -> Client {
+        Client::connect(self.dialect, self.source_port, Some(&self.name))
+            .expect("the source answers")
+    }
+
+    /// As the superuser, in the rig's database.
+    #[track_caller]
+    pub fn admin(&self, sql: &str) {
+        let mut source = self.source();
+        source.run(self.dialect.pick("DO 0", "RESET ROLE"));
+        source.run(sql);
     }
 
     #[track_caller]
@@ -103,15 +111,20 @@ impl Rig {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader { source: self.source(), target: &self.target, name: &self.name }
+        Reader::new(self.source(), &self.target, &self.name)
     }
 
     /// Starts the binary in the rig's folder, with exactly these arguments.
     pub fn spawn_bare(&self, arguments: &[&str]) -> Process {
+        self.spawn_with_variables(arguments, &[])
+    }
+
+    pub fn spawn_with_variables(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Process {
         let run = self.runs.fetch_add(1, Ordering::Relaxed);
         let [stdout, stderr] = ["out", "err"].map(|kind| self.path(&format!("{run}.{kind}")));
         let child = Command::new(&self.binary)
             .args(arguments)
+            .envs(variables.iter().copied())
             .current_dir(self.folder.path())
             .stdout(File::create(&stdout).expect("the folder is ours"))
             .stderr(File::create(&stderr).expect("the folder is ours"))

@@ -40,7 +40,7 @@ pub(super) fn create_table(
     layout: &Layout,
     owner: Option<&str>,
 ) -> String {
-    let definition = |c: &CqlColumn| format!("    {} {},\n", quote(&c.name), c.cql_type.name());
+    let definition = |c: &CqlColumn| format!("    {} {},\n", quote(&c.name), c.type_name());
     let columns: String = layout.columns.iter().map(definition).collect();
     let (partition, clustering) = layout.key().split_at(layout.partition_columns);
     let clustering: String = clustering.iter().map(|c| format!(", {}", quote(&c.name))).collect();

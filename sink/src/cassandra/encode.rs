@@ -2,6 +2,7 @@
 
 use num_bigint::BigInt;
 use rowferry_model::Value;
+use rowferry_model::rows::List;
 use rowferry_model::time::MICROS_PER_DAY;
 
 use super::layout::{CqlColumn, CqlType};
@@ -28,12 +29,36 @@ pub(super) fn write_cell<'a>(
         Value::Unset => UNSET_LENGTH,
         Value::Invalid(description) => return Err(description),
         _ => {
-            write_contents(column, value, out).ok_or(OUT_OF_RANGE)?;
+            match value {
+                Value::List(list) => write_list(column, list, out)?,
+                _ => write_contents(column, value, out).ok_or(OUT_OF_RANGE)?,
+            }
             i32::try_from(out.len() - start - 4).map_err(|_| OUT_OF_RANGE)?
         }
     };
     out[start..start + 4].copy_from_slice(&length.to_be_bytes());
     Ok(())
+}
+
+fn write_list<'a>(column: &CqlColumn, list: List<'a>, out: &mut Vec<u8>) -> Result<(), Misfit<'a>> {
+    out.extend((list.iter().len() as i32).to_be_bytes());
+    list.iter().try_for_each(|element| write_cell(column, element, out))
+}
+
+/// Appends a form that is the same for clustering values that Cassandra takes for one, as it does
+/// the decimals 1.0 and 1.00.
+pub(super) fn write_comparable(column: &CqlColumn, value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Decimal(digits) if digits.contains('.') => {
+            let shortest = digits.trim_end_matches('0').trim_end_matches('.');
+            let _ = write_cell(column, Value::Decimal(shortest), out);
+        }
+        Value::List(list) => {
+            out.extend(list.iter().len().to_be_bytes());
+            list.iter().for_each(|element| write_comparable(column, element, out));
+        }
+        _ => drop(write_cell(column, value, out)),
+    }
 }
 
 /// The cells of an encoded row: each one's length, and its contents.
@@ -59,6 +84,14 @@ fn write_contents(column: &CqlColumn, value: Value<'_>, out: &mut Vec<u8>) -> Op
         (T::Double, Value::Double(number)) => out.extend(number.to_be_bytes()),
         (T::Decimal, Value::Decimal(digits)) => write_decimal(digits, out)?,
         (T::Date, Value::Date(days)) => out.extend(days.wrapping_sub(i32::MIN).to_be_bytes()),
+        (T::Uuid, Value::Uuid(bytes)) => out.extend(bytes),
+        (T::Time, Value::Time(micros)) => out.extend((micros * 1000).to_be_bytes()),
+        (T::Timestamp, Value::Date(i32::MAX) | Value::Timestamp(i64::MAX)) => {
+            out.extend(i64::MAX.to_be_bytes())
+        }
+        (T::Timestamp, Value::Date(i32::MIN) | Value::Timestamp(i64::MIN)) => {
+            out.extend(i64::MIN.to_be_bytes())
+        }
         (T::Timestamp, Value::Date(days)) => {
             out.extend((i64::from(days) * (MICROS_PER_DAY / 1000)).to_be_bytes());
         }
@@ -71,7 +104,12 @@ fn write_contents(column: &CqlColumn, value: Value<'_>, out: &mut Vec<u8>) -> Op
             write_vint(micros.checked_mul(1000)?, out);
         }
         (cql_type, Value::Timestamp(micros)) if column.is_micros => {
-            write_integer(cql_type, micros.rem_euclid(1000).into(), out)?;
+            let is_infinite = micros == i64::MAX || micros == i64::MIN;
+            write_integer(
+                cql_type,
+                if is_infinite { 0 } else { micros.rem_euclid(1000).into() },
+                out,
+            )?;
         }
         (cql_type, Value::Int(number) | Value::Duration(number)) => {
             write_integer(cql_type, number.into(), out)?;

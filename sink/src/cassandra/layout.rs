@@ -29,22 +29,20 @@ pub(super) enum CqlType {
     Blob,
     Date,
     Timestamp,
+    Time,
     Duration,
+    Uuid,
 }
 
 impl CqlType {
-    pub(super) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    /// The types that hold every value of `kind`, the default first.
-    fn holding(kind: Type, in_key: bool) -> &'static [CqlType] {
+    /// The types that hold every value of `kind`, or each element of a list. The default is first.
+    fn holding(kind: &Type, in_key: bool) -> &'static [CqlType] {
         use CqlType::*;
         let with_sign = |bits: u8| {
             let too_narrow = [8, 16, 32, 64].iter().filter(|&&width| width < bits).count();
             &[TinyInt, SmallInt, Int, BigInt, VarInt, Decimal][too_narrow..]
         };
-        match kind {
+        match *kind {
             Type::Bool => &[Boolean],
             Type::Int { bits } => with_sign(bits),
             Type::UInt { bits } => with_sign(bits + 1),
@@ -57,6 +55,9 @@ impl CqlType {
             Type::Timestamp { .. } => &[Timestamp],
             Type::Duration if in_key => &[BigInt],
             Type::Duration => &[Duration, BigInt],
+            Type::Time => &[Time],
+            Type::Uuid => &[Uuid],
+            Type::List(ref element) => Self::holding(element, in_key),
         }
     }
 }
@@ -65,11 +66,24 @@ impl CqlType {
 pub(super) struct CqlColumn {
     pub(super) name: String,
     pub(super) cql_type: CqlType,
+    /// It is a frozen list of `cql_type`. A retried write to a plain one would double its elements.
+    pub(super) is_list: bool,
     /// The target table's column that it is filled from.
     pub(super) from: usize,
     /// It holds the microseconds that a `timestamp` leaves over.
     pub(super) is_micros: bool,
     role: Role,
+}
+
+impl CqlColumn {
+    pub(super) fn type_name(&self) -> String {
+        self.name_of(self.cql_type)
+    }
+
+    fn name_of(&self, cql_type: CqlType) -> String {
+        let name = format!("{cql_type:?}").to_lowercase();
+        if self.is_list { format!("frozen<list<{name}>>") } else { name }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -110,15 +124,19 @@ impl Layout {
     }
 }
 
-fn micros_or(kind: Type, is_micros: bool) -> Type {
-    if is_micros { Type::Int { bits: 16 } } else { kind }
+fn micros_or(kind: &Type, is_micros: bool) -> &Type {
+    if is_micros { &Type::Int { bits: 16 } } else { kind }
 }
 
 /// The key's first column partitions, and the rest cluster.
 fn default_columns(table: &TargetTable) -> Vec<CqlColumn> {
     let mut columns = Vec::new();
     for (from, column) in table.columns.iter().enumerate() {
-        let has_micros = matches!(column.kind, Type::Timestamp { fraction_digits: 4.. });
+        let (element, is_list) = match &column.kind {
+            Type::List(element) => (&**element, true),
+            kind => (kind, false),
+        };
+        let has_micros = matches!(element, Type::Timestamp { fraction_digits: 4.. });
         let place_in_key = table.key.iter().position(|&key| key == from);
         for is_micros in [false].into_iter().chain(has_micros.then_some(true)) {
             let role = match place_in_key.map(|place| 2 * place as i32 + i32::from(is_micros)) {
@@ -128,10 +146,9 @@ fn default_columns(table: &TargetTable) -> Vec<CqlColumn> {
             };
             columns.push(CqlColumn {
                 name: format!("{}{}", column.name, if is_micros { "_us" } else { "" }),
-                cql_type: CqlType::holding(
-                    micros_or(column.kind, is_micros),
-                    place_in_key.is_some(),
-                )[0],
+                cql_type: CqlType::holding(micros_or(element, is_micros), place_in_key.is_some())
+                    [0],
+                is_list,
                 from,
                 is_micros,
                 role,
@@ -172,7 +189,7 @@ fn fit(
             Some(other) => format!("set rename = {{ {:?} = {other:?} }}", source.source_name),
             None if must_be_key => "make it a part of the primary key".to_owned(),
             None => {
-                format!("ALTER TABLE {quoted_table} ADD {} {}", quote(name), column.cql_type.name())
+                format!("ALTER TABLE {quoted_table} ADD {} {}", quote(name), column.type_name())
             }
         };
         return Err(
@@ -180,12 +197,14 @@ fn fit(
         );
     };
     let in_key = *role < Role::Regular;
-    let holding = CqlType::holding(micros_or(source.kind, column.is_micros), in_key);
-    let Some(&cql_type) = holding.iter().find(|cql_type| cql_type.name() == *found) else {
+    let holding = CqlType::holding(micros_or(&source.kind, column.is_micros), in_key);
+    let Some(&cql_type) = holding.iter().find(|&&cql_type| column.name_of(cql_type) == *found)
+    else {
         let cause = format!("its column {name} is {found}, which cannot hold every source value");
-        return Err(
-            Error::config(cause).with_fix(format!("make it {}; {REMAKE}", holding[0].name()))
-        );
+        return Err(Error::config(cause).with_fix(format!(
+            "make it {}, or name its type in `types`; {REMAKE}",
+            column.name_of(holding[0])
+        )));
     };
     let fault = match role {
         Role::Static => "is static, so rows would share it",

@@ -83,10 +83,15 @@ impl Sink for Cassandra {
         for table in tables {
             let existing = existing.get(&table.name);
             match Layout::new(keyspace, table, existing) {
-                Ok(layout) if existing.is_none() => {
-                    found.ddl.push(cql::create_table(keyspace, &table.name, &layout, None));
+                Ok(layout) => {
+                    if existing.is_none() {
+                        found.ddl.push(cql::create_table(keyspace, &table.name, &layout, None));
+                    }
+                    found.keys.insert(
+                        table.name.clone(),
+                        layout.key().iter().map(|column| column.from).collect(),
+                    );
                 }
-                Ok(_) => {}
                 Err(problems) => found.problems.extend(problems),
             }
         }

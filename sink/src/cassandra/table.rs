@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::schema::TargetTable;
 use rowferry_model::sink::{Encoder, Request, TableSink};
 use rowferry_model::time::Version;
@@ -10,9 +11,9 @@ use scylla::statement::prepared::PreparedStatement;
 
 use super::batching::{CELL_OVERHEAD, ROW_OVERHEAD, Write};
 use super::cluster::Cluster;
-use super::encode::write_cell;
+use super::encode::{write_cell, write_comparable};
 use super::errors::classify;
-use super::layout::{CqlColumn, Layout};
+use super::layout::{CqlColumn, CqlType, Layout};
 use super::limits::Limits;
 use super::{cql, request};
 
@@ -62,10 +63,13 @@ impl CassandraTable {
         out: &mut Vec<u8>,
     ) -> Result<usize> {
         for column in columns {
-            if matches!(row[column.from], Value::Null | Value::Unset) {
-                return Err(self.bad_row(row, column, "NULL, or an all-zero date, in a key"));
-            }
-            size += self.write_value(column, row, out)?;
+            size += match row[column.from] {
+                Value::Null => {
+                    return Err(self.bad_row(row, column, "NULL, or an all-zero date, in a key"));
+                }
+                Value::Unset => return Err(self.unknown_key(column)),
+                _ => self.write_value(column, row, out)?,
+            };
             if size > MAX_KEY_BYTES {
                 return Err(self.bad_row(row, column, "a key of 64 KiB or more"));
             }
@@ -116,20 +120,28 @@ impl CassandraTable {
 
     #[cold]
     fn bad_row(&self, row: &[Value<'_>], column: &CqlColumn, misfit: &str) -> Error {
-        let name = &self.target.columns[column.from].source_name;
         let in_key = self.layout.key().iter().any(|key| key.from == column.from);
-        let otherwise =
-            if in_key { "" } else { ", or `exclude` the column and drop the target table" };
-        Error::bad_row(format!("column {name}: Cassandra cannot hold {misfit}"))
-            .at(self.target.describe_row(row))
-            .with_fix(format!("correct or delete the row at the source{otherwise}"))
+        self.target.bad_value(row, column.from, in_key, &format!("Cassandra cannot hold {misfit}"))
+    }
+
+    #[cold]
+    fn unknown_key(&self, column: &CqlColumn) -> Error {
+        let (table, name) = (&self.target.source, &self.target.columns[column.from].source_name);
+        Error::halt(format!("table {table}: the log does not give the key column {name}")).with_fix(
+            format!("make the table's replica identity cover it; then {COPY_TABLE_AFRESH}"),
+        )
     }
 }
 
 impl TableSink for CassandraTable {
-    /// Equal keys have equal bytes, since all decimals of one source column have one scale.
     fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()> {
-        self.write_key(row, out).map(drop)
+        let partition_end = self.write_key(row, out)?;
+        let clustering = &self.layout.key()[self.layout.partition_columns..];
+        if clustering.iter().any(|column| column.cql_type == CqlType::Decimal) {
+            out.truncate(partition_end);
+            clustering.iter().for_each(|column| write_comparable(column, row[column.from], out));
+        }
+        Ok(())
     }
 
     fn encoder(self: Arc<Self>, rows: usize, bytes: usize) -> Box<dyn Encoder> {

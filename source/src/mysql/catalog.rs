@@ -5,19 +5,24 @@ use std::collections::BTreeMap;
 use rowferry_model::Result;
 use rowferry_model::schema::{Column, KeyPart, SourceTable, TableName};
 
-use super::server::Server;
+use super::server::{Flavor, Server};
 use super::types::MysqlType;
 
 const TABLES: &str = "SELECT table_name, table_rows, avg_row_length \
-    FROM information_schema.tables WHERE table_schema = ? AND table_type = 'BASE TABLE'";
+    FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')";
 
 const COLUMNS: &str = "SELECT table_name, column_name, column_type, collation_name, \
     is_nullable = 'YES' FROM information_schema.columns WHERE table_schema = ? \
     ORDER BY ordinal_position";
 
-const UNIQUE_KEYS: &str = "SELECT table_name, index_name, column_name, collation <=> 'D', \
-    sub_part IS NULL AND is_visible = 'YES' FROM information_schema.statistics \
-    WHERE table_schema = ? AND non_unique = 0 ORDER BY seq_in_index";
+fn unique_keys(flavor: Flavor) -> String {
+    let is_used = flavor.pick("is_visible = 'YES'", "ignored = 'NO'");
+    format!(
+        "SELECT table_name, index_name, column_name, collation <=> 'D', \
+         sub_part IS NULL AND index_type <> 'HASH' AND {is_used} FROM information_schema.statistics \
+         WHERE table_schema = ? AND non_unique = 0 ORDER BY seq_in_index"
+    )
+}
 
 /// The column, unless the part is an expression; whether it descends; whether it is whole.
 type IndexPart = (Option<String>, bool, bool);
@@ -39,14 +44,14 @@ pub(super) async fn tables(server: &Server) -> Result<Vec<SourceTable>> {
     for row in server.query(COLUMNS, database).await? {
         let (table, name, declared, collation, nullable): (String, _, String, Option<String>, _) =
             row;
-        let kind = MysqlType::parse(&declared, collation.as_deref()).map(MysqlType::kind);
+        let kind = MysqlType::parse(&declared).map(MysqlType::kind);
         if let Some(table) = tables.get_mut(&table) {
-            table.columns.push(Column { name, kind, nullable, declared, collation });
+            table.columns.push(Column { name, kind, read_as: None, nullable, declared, collation });
         }
     }
     // Ordered so that each table's primary key comes first.
     let mut indexes: BTreeMap<(String, bool, String), Vec<IndexPart>> = BTreeMap::new();
-    for row in server.query(UNIQUE_KEYS, database).await? {
+    for row in server.query(&unique_keys(server.flavor), database).await? {
         let (table, index, column, descending, whole): (String, String, _, _, _) = row;
         indexes
             .entry((table, index != "PRIMARY", index))

@@ -3,34 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mysql_async::Row;
+use mysql_common::row::Row;
 use rowferry_model::error::{COPY_ALL_AFRESH, Findings};
 use rowferry_model::schema::SourceTable;
 use rowferry_model::{Error, ErrorKind, Result};
 
-use super::barrier;
-use super::gtid::GtidSet;
 use super::position::{self, BinlogPosition, Place};
-use super::server::{Server, one, quote, quote_table, unexpected_answer};
+use super::server::{Flavor, Server, quote, quote_table};
+use super::{barrier, history, log};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', \
-    'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'binlog_row_value_options', \
-    'gtid_mode', 'log_replica_updates', 'sync_binlog', 'binlog_expire_logs_seconds', \
-    'binlog_transaction_compression')";
+    'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'gtid_mode', \
+    'log_replica_updates', 'log_slave_updates', 'sync_binlog', 'binlog_expire_logs_seconds', \
+    'innodb_native_foreign_keys')";
 
-const REQUIRED: [(&str, &str); 4] = [
-    ("binlog_format", "ROW"),
-    ("binlog_row_image", "FULL"),
-    ("binlog_row_metadata", "FULL"),
-    ("binlog_row_value_options", ""),
-];
+const REQUIRED: [(&str, &str); 3] =
+    [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("binlog_row_metadata", "FULL")];
 
 const CASCADES: &str = "SELECT table_name, constraint_name \
     FROM information_schema.referential_constraints WHERE constraint_schema = ? \
     AND (update_rule IN ('CASCADE', 'SET NULL') OR delete_rule IN ('CASCADE', 'SET NULL'))";
 
-const OTHER_ENGINES: &str = "SELECT table_name, engine FROM information_schema.tables \
-    WHERE table_schema = ? AND engine <> 'InnoDB'";
+const UNUSUAL_TABLES: &str = "SELECT table_name, engine, table_type = 'SYSTEM VERSIONED' \
+    FROM information_schema.tables \
+    WHERE table_schema = ? AND (engine <> 'InnoDB' OR table_type = 'SYSTEM VERSIONED')";
 
 struct Check<'a> {
     server: &'a Server,
@@ -49,11 +45,11 @@ pub(super) async fn check(
     let sees_status = check.replication().await?;
     let uses_gtids = checkpoint
         .map_or(check.variable("gtid_mode") == "ON", |at| matches!(at.place, Place::Gtids(_)));
-    if !uses_gtids {
+    if server.flavor == Flavor::Mysql && !uses_gtids {
         check.granted(barrier::check_sight(server).await, "SELECT ON performance_schema.*")?;
     }
     if let Some(checkpoint) = checkpoint.filter(|_| sees_status) {
-        let broken = check.break_in_history(checkpoint).await?;
+        let broken = history::find_break(server, checkpoint).await?;
         let problem = broken.map(|cause| Error::halt(cause).with_fix(COPY_ALL_AFRESH));
         check.findings.problems.extend(problem);
     }
@@ -82,28 +78,30 @@ impl Check<'_> {
         }
     }
 
+    fn set_for_good(&self, name: &str, value: &str) -> String {
+        match self.server.flavor {
+            Flavor::Mysql => format!("SET PERSIST {name} = {value};"),
+            Flavor::Mariadb => format!("/* and in its option file */ SET GLOBAL {name} = {value};"),
+        }
+    }
+
     fn settings(&mut self) {
         if self.variable("log_bin") != "ON" {
-            self.refuse("the source keeps no binlog".into(), "restart MySQL with log_bin set");
+            self.refuse("the source keeps no binlog".into(), "restart the server with log_bin set");
         }
         for (name, wanted) in REQUIRED {
             // A server that has dropped one of these variables has only the behaviour we want.
             if let Some(found) = self.variables.get(name).filter(|found| *found != wanted) {
                 let cause = format!("the source has {name} = {found}");
-                self.refuse(cause, format!("SET PERSIST {name} = '{wanted}';"));
+                self.refuse(cause, self.set_for_good(name, &format!("'{wanted}'")));
             }
         }
         if self.variable("sync_binlog") != "1" {
-            self.findings.warnings.push(
+            self.findings.warnings.push(format!(
                 "sync_binlog is not 1, so a crash of the source's machine can undo changes that \
-                 the target already has: SET PERSIST sync_binlog = 1;"
-                    .into(),
-            );
-        }
-        if self.variable("binlog_transaction_compression") == "ON" {
-            let warning = "binlog_transaction_compression is ON, and rowferry holds each \
-                compressed transaction in memory whole";
-            self.findings.warnings.push(warning.into());
+                 the target already has: {}",
+                self.set_for_good("sync_binlog", "1")
+            ));
         }
         if let Ok(seconds @ 1..86_400) = self.variable("binlog_expire_logs_seconds").parse::<u64>()
         {
@@ -114,10 +112,10 @@ impl Check<'_> {
         }
     }
 
-    /// Returns whether the binlog's status can be read.
+    /// Returns whether the binlog and its status can be read.
     async fn replication(&mut self) -> Result<bool> {
         let server = self.server;
-        self.granted(server.query::<Row>("SHOW REPLICAS", ()).await, "REPLICATION SLAVE ON *.*")?;
+        let may_dump = self.granted(log::check_grant(server).await, "REPLICATION SLAVE ON *.*")?;
         let status = self.granted(position::status(server).await, "REPLICATION CLIENT ON *.*")?;
         let Some(status) = status.and_then(|rows| rows.into_iter().next()) else {
             return Ok(false);
@@ -128,7 +126,7 @@ impl Check<'_> {
         let lists_ours = |list: &str| list.split(',').any(|name| name == server.database);
         if lists_ours(&ignored) || !(only.is_empty() || lists_ours(&only)) {
             let cause = format!("the source leaves {} out of its binlog", server.database);
-            self.refuse(cause, "restart MySQL without binlog-do-db and binlog-ignore-db");
+            self.refuse(cause, "restart the server without binlog-do-db and binlog-ignore-db");
         } else if !(only.is_empty() && ignored.is_empty()) {
             self.findings.warnings.push(
                 "with binlog-do-db or binlog-ignore-db, DDL sent from another default database \
@@ -136,56 +134,52 @@ impl Check<'_> {
                     .into(),
             );
         }
-        if self.variable("log_replica_updates") == "OFF"
-            && !server.query::<Row>("SHOW REPLICA STATUS", ()).await?.is_empty()
-        {
+        let relaying = server.flavor.pick("log_replica_updates", "log_slave_updates");
+        if self.variable(relaying) == "OFF" && self.is_replica().await? {
             let cause = "the source is a replica that does not log what it applies";
-            self.refuse(cause.into(), "restart MySQL with log_replica_updates=ON");
+            self.refuse(cause.into(), format!("restart the server with {relaying}=ON"));
         }
-        Ok(true)
+        Ok(may_dump.is_some())
     }
 
-    /// Why the log cannot be read on from `checkpoint`, if it cannot.
-    async fn break_in_history(&self, checkpoint: &BinlogPosition) -> Result<Option<String>> {
+    async fn is_replica(&self) -> Result<bool> {
+        // MariaDB wants a further grant for the replica's status.
+        let sql = self.server.flavor.pick(
+            "SHOW REPLICA STATUS",
+            "SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value > 0",
+        );
+        Ok(!self.server.query::<Row>(sql, ()).await?.is_empty())
+    }
+
+    /// Foreign keys that change rows with no row events, by table and name.
+    async fn unlogged_cascades(
+        &mut self,
+        tables: &[Arc<SourceTable>],
+    ) -> Result<Vec<(String, String)>> {
         let server = self.server;
-        if let Some(uuid) = checkpoint.server.as_ref().filter(|uuid| **uuid != server.uuid) {
-            let found = &server.uuid;
-            return Ok(Some(format!("the source is another server: {found}, not {uuid}")));
+        // From MySQL 9.6 on, the server can run cascades itself, and then logs them.
+        if self.variable("innodb_native_foreign_keys") == "OFF" {
+            return Ok(Vec::new());
         }
-        let ours = match &checkpoint.place {
-            Place::Gtids(ours) => ours,
-            Place::File(file) => {
-                let name = &file.name;
-                let files = position::files(server).await?;
-                return Ok(match files.iter().find(|(found, _)| found == name) {
-                    None => Some(format!("the binlog {name} was purged before we had read it")),
-                    Some((_, size)) => (*size < file.offset)
-                        .then(|| format!("the binlog {name} is shorter than when we read it")),
-                });
+        if server.flavor == Flavor::Mysql {
+            return server.query(CASCADES, (&server.database,)).await;
+        }
+        // MariaDB's catalogue hides constraints from an account that may only read.
+        let mut found = Vec::new();
+        for table in tables {
+            let name = quote_table(&table.name);
+            let shown =
+                server.query::<(String, String)>(&format!("SHOW CREATE TABLE {name}"), ()).await;
+            for (_, definition) in
+                self.granted(shown, &format!("SELECT ON {name}"))?.unwrap_or_default()
+            {
+                let cascades = definition.lines().filter_map(cascading_constraint);
+                found.extend(
+                    cascades.map(|constraint| (table.name.name.clone(), constraint.to_owned())),
+                );
             }
-        };
-        if self.variable("gtid_mode") != "ON" {
-            return Ok(Some("the state holds a GTID position, but gtid_mode is not ON".into()));
         }
-        // A logged transaction is owned until its commit ends, and executed from then on.
-        let owned: String = one(server.query("SELECT @@global.gtid_owned", ()).await?)?;
-        let sql = "SELECT @@global.gtid_executed, @@global.gtid_purged";
-        let (executed, purged): (String, String) = one(server.query(sql, ()).await?)?;
-        let parse = |set: &str| GtidSet::parse(set).ok_or_else(unexpected_answer);
-        let logged = parse(&format!("{executed},{}", without_owners(&owned)))?;
-        Ok(if !logged.covers(ours) {
-            Some(format!(
-                "the source is another server, or was restored or reset: it lacks transactions \
-                 that the target has (we are at {ours}, and it is at {logged})"
-            ))
-        } else if !ours.covers(&parse(&purged)?) {
-            Some(format!(
-                "the binlog was purged before we had read it \
-                 (we are at {ours}, and {purged} is gone)"
-            ))
-        } else {
-            None
-        })
+        Ok(found)
     }
 
     async fn tables(&mut self, tables: &[Arc<SourceTable>]) -> Result<()> {
@@ -198,22 +192,32 @@ impl Check<'_> {
             self.refuse(format!("the source shows no database {name}"), fix);
         }
         let by_name: BTreeMap<_, _> = tables.iter().map(|t| (&t.name.name, &t.name)).collect();
-        for (name, constraint) in server.query::<(String, String)>(CASCADES, database).await? {
+        for (name, constraint) in self.unlogged_cascades(tables).await? {
             let Some(table) = by_name.get(&name) else { continue };
             self.refuse(
                 format!(
-                    "table {table}: its foreign key {constraint} cascades, and MySQL does not \
+                    "table {table}: its foreign key {constraint} cascades, and the source does not \
                      log the rows that a cascade changes"
                 ),
                 format!("make it ON DELETE RESTRICT ON UPDATE RESTRICT, or add {name:?} to `skip`"),
             );
         }
-        for (name, engine) in server.query::<(String, String)>(OTHER_ENGINES, database).await? {
+        for row in server.query(UNUSUAL_TABLES, database).await? {
+            let (name, engine, is_versioned): (String, String, bool) = row;
             let Some(table) = by_name.get(&name) else { continue };
-            self.refuse(
-                format!("table {table}: it uses {engine}, which cannot be read without a lock"),
-                format!("ALTER TABLE {} ENGINE = InnoDB; or add it to `skip`", quote_table(table)),
-            );
+            let (cause, change) = if is_versioned {
+                (
+                    "it is system-versioned, so its log mixes old rows with current ones".into(),
+                    "DROP SYSTEM VERSIONING",
+                )
+            } else {
+                (
+                    format!("it uses {engine}, which cannot be read without a lock"),
+                    "ENGINE = InnoDB",
+                )
+            };
+            let fix = format!("ALTER TABLE {} {change}; or add it to `skip`", quote_table(table));
+            self.refuse(format!("table {table}: {cause}"), fix);
         }
         for table in tables.iter().filter(|table| !table.columns.is_empty()) {
             let columns: Vec<_> = table.columns.iter().map(|column| quote(&column.name)).collect();
@@ -225,10 +229,10 @@ impl Check<'_> {
     }
 }
 
-/// `uuid:5#12:6#13` names the thread that owns each transaction.
-fn without_owners(owned: &str) -> String {
-    let mut pieces = owned.split('#');
-    let first = pieces.next().unwrap_or_default();
-    let rest = pieces.map(|piece| piece.trim_start_matches(|c: char| c.is_ascii_digit()));
-    std::iter::once(first).chain(rest).collect()
+/// Takes a line of SHOW CREATE TABLE.
+fn cascading_constraint(line: &str) -> Option<&str> {
+    let (name, rest) =
+        line.trim_start().strip_prefix("CONSTRAINT ")?.split_once(" FOREIGN KEY (")?;
+    let (_, rules) = rest.rsplit_once(')')?;
+    (rules.contains("CASCADE") || rules.contains("SET NULL")).then(|| name.trim_matches('`'))
 }

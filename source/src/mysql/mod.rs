@@ -1,13 +1,19 @@
-//! MySQL 8.0.26 and later.
+//! MySQL 8.0.26, MariaDB 10.11, and later releases of both.
 
 mod barrier;
 mod catalog;
 mod charset;
 mod check;
+mod conn;
+mod domains;
+mod errors;
 mod gtid;
+mod history;
 mod lock;
 mod log;
+mod login;
 mod position;
+mod reading;
 mod scan;
 mod server;
 mod split_sql;
@@ -20,7 +26,7 @@ use async_trait::async_trait;
 use rowferry_config::Endpoint;
 use rowferry_model::Result;
 use rowferry_model::error::Findings;
-use rowferry_model::log::{Lock, Log, LogReader, Position, Subscription};
+use rowferry_model::log::{History, Lock, Log, LogReader, Position, Subscription};
 use rowferry_model::scan::{Isolation, Scanner, Source};
 use rowferry_model::schema::SourceTable;
 
@@ -28,12 +34,12 @@ use self::position::BinlogPosition;
 use self::server::Server;
 
 /// One database on one server.
-pub struct Mysql {
+pub(crate) struct Mysql {
     server: Arc<Server>,
 }
 
 impl Mysql {
-    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
+    pub(crate) async fn connect(endpoint: &Endpoint) -> Result<Self> {
         Ok(Self { server: Arc::new(Server::connect(endpoint).await?) })
     }
 }
@@ -41,7 +47,7 @@ impl Mysql {
 #[async_trait]
 impl Source for Mysql {
     fn identity(&self) -> String {
-        format!("MySQL database {}", self.server.database)
+        format!("{} database {}", self.server.flavor.name(), self.server.database)
     }
 
     async fn tables(&self) -> Result<Vec<SourceTable>> {
@@ -55,17 +61,17 @@ impl Source for Mysql {
 
 #[async_trait]
 impl Log for Mysql {
-    async fn check(
-        &self,
-        tables: &[Arc<SourceTable>],
-        checkpoint: Option<&Position>,
-    ) -> Result<Findings> {
-        let checkpoint = checkpoint.map(BinlogPosition::parse).transpose()?;
+    async fn check(&self, tables: &[Arc<SourceTable>], history: History<'_>) -> Result<Findings> {
+        let checkpoint = history.position().map(BinlogPosition::parse).transpose()?;
         check::check(&self.server, tables, checkpoint.as_ref()).await
     }
 
+    fn shows_ddl(&self) -> bool {
+        true
+    }
+
     async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>> {
-        Ok(Box::new(lock::take(&self.server, pipeline).await?))
+        lock::take(&self.server, pipeline).await
     }
 
     async fn end(&self, like: Option<&Position>) -> Result<Position> {
@@ -92,10 +98,7 @@ impl Log for Mysql {
         Ok(Box::new(log::open(&self.server, BinlogPosition::parse(from)?, tables).await?))
     }
 
-    /// MySQL expires its binlog by age, whoever has read it.
-    fn confirm(&self, _: &Position) {}
-
     async fn retained_bytes(&self) -> Result<u64> {
-        Ok(position::files(&self.server).await?.iter().map(|(_, size)| size).sum())
+        Ok(position::files(&self.server).await?.iter().map(|file| file.offset).sum())
     }
 }

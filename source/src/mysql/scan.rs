@@ -1,23 +1,23 @@
 //! Reads splits over the binary protocol, since the text protocol rounds floats.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use mysql_async::prelude::Queryable;
-use mysql_async::{BinaryProtocol, Conn, QueryResult, Row, Value as Wire};
+use mysql_common::constants::ColumnType;
+use mysql_common::row::Row;
 use rowferry_model::scan::{Bound, Cursor, Isolation, Scan, Scanner, Split};
-use rowferry_model::{Result, Rows, Value};
+use rowferry_model::{Error, Result, Rows, Value};
 
-use super::charset::Charset;
-use super::server::{Server, quote, unexpected_answer, within};
+use super::conn::Conn;
+use super::reading::{Reading, Scratch, Stored};
+use super::server::{Server, quote};
 use super::split_sql::{bound_from, select_bound, select_split};
-use super::temporal::{DateTime, clock_micros, time_micros};
+use super::temporal::{DateTime, clock_micros};
 use super::types::{MysqlType, bit_value};
-
-/// Long enough for a query that must sort a large table before its first row.
-const READ_TIMEOUT: Duration = Duration::from_secs(600);
+use crate::lock::Ping;
+use crate::net::{READ_TIMEOUT, within};
+use crate::wire::{Input, bit};
 
 pub(super) async fn open(
     server: &Arc<Server>,
@@ -30,7 +30,7 @@ pub(super) async fn open(
         Isolation::PerSplit => most,
         // MySQL can line up the snapshots of several connections only under a lock.
         Isolation::SharedSnapshot => {
-            settings.push("SET transaction_isolation = 'REPEATABLE-READ'");
+            settings.push("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
             settings.push("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY");
             1
         }
@@ -56,95 +56,138 @@ impl Scanner for MysqlScanner {
         rows: u64,
     ) -> Result<Option<Bound>> {
         let sql = select_bound(scan, after, rows)?;
-        let found = within(READ_TIMEOUT, self.conn.exec_first(sql.text, sql.params)).await?;
-        found.map(|row| bound_from(Row::unwrap(row))).transpose()
+        let mut found = within(READ_TIMEOUT, self.conn.binary_rows(&sql.text, &sql.params)).await?;
+        found.pop().map(|row| bound_from(Row::unwrap(row))).transpose()
     }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
-        let types = scan.columns.iter().map(MysqlType::of).collect::<Result<_>>()?;
+        let readings = Reading::all(&self.server, &scan.columns, &scan.split_key).await?;
         let sql = select_split(scan, split)?;
-        let connection = self.conn.id();
-        let result = within(READ_TIMEOUT, self.conn.exec_iter(sql.text, sql.params)).await?;
-        Ok(Box::new(MysqlCursor { server: &self.server, connection, result, types }))
+        let sent = within(READ_TIMEOUT, self.conn.execute(&sql.text, &sql.params)).await?;
+        let columns = readings.into_iter().zip(sent.iter().map(|column| column.column_type()));
+        Ok(Box::new(MysqlCursor { scanner: self, columns: columns.collect(), has_ended: false }))
     }
 }
 
 struct MysqlCursor<'a> {
-    server: &'a Server,
-    connection: u32,
-    result: QueryResult<'a, 'static, BinaryProtocol>,
-    types: Vec<MysqlType>,
+    scanner: &'a mut MysqlScanner,
+    /// With the type that each is sent as.
+    columns: Vec<(Reading, ColumnType)>,
+    has_ended: bool,
 }
 
 #[async_trait]
 impl Cursor for MysqlCursor<'_> {
     async fn next(&mut self, max_bytes: usize) -> Result<Option<Rows>> {
-        let (mut rows, mut scratch) = (Rows::new(self.types.len()), String::new());
+        let (mut rows, mut scratch) = (Rows::new(self.columns.len()), Scratch::default());
         let fill = async {
-            while rows.size_bytes() < max_bytes {
-                let Some(row) = self.result.next().await? else { break };
-                rows.push_row();
-                for (column, &kind) in self.types.iter().enumerate() {
-                    match row.as_ref(column).and_then(|wire| decode(kind, wire, &mut scratch)) {
-                        Some(value) => rows.set(column, value),
-                        None => return Ok(false),
-                    }
+            while !self.has_ended && rows.size_bytes() < max_bytes {
+                match self.scanner.conn.row().await? {
+                    Some(row) => decode_row(Input(&row), &self.columns, &mut scratch, &mut rows)?,
+                    None => self.has_ended = true,
                 }
             }
-            Ok(true)
+            Ok(())
         };
-        if !within(READ_TIMEOUT, fill).await? {
-            return Err(unexpected_answer().at("a column's type changed during the copy"));
-        }
+        within(READ_TIMEOUT, fill).await?;
         Ok(Some(rows).filter(|rows| !rows.is_empty()))
     }
 
     /// The protocol has no way to stop a result, but an account may interrupt its own query.
     async fn abandon(self: Box<Self>) -> Result<()> {
-        const INTERRUPTED: u16 = 1317;
-        self.server.query::<Row>(&format!("KILL QUERY {}", self.connection), ()).await?;
+        let MysqlScanner { server, conn } = self.scanner;
+        if self.has_ended {
+            return Ok(());
+        }
+        server.query::<Row>(&format!("KILL QUERY {}", conn.id), ()).await?;
         let drain = async {
-            match self.result.drop_result().await {
-                Err(mysql_async::Error::Server(error)) if error.code == INTERRUPTED => Ok(()),
-                outcome => outcome,
-            }
+            while let Ok(Some(_)) = conn.row().await {}
+            conn.ping().await
         };
         within(READ_TIMEOUT, drain).await
     }
 }
 
-/// `None` if the value is not of the column's type.
-fn decode<'a>(kind: MysqlType, wire: &'a Wire, scratch: &'a mut String) -> Option<Value<'a>> {
+fn decode_row(
+    mut row: Input<'_>,
+    columns: &[(Reading, ColumnType)],
+    scratch: &mut Scratch,
+    out: &mut Rows,
+) -> Result<()> {
+    const UNUSED_BITS: usize = 2;
+    row.byte()?;
+    let nulls = row.take((columns.len() + UNUSED_BITS).div_ceil(8))?;
+    out.push_row();
+    for (index, (reading, sent_as)) in columns.iter().enumerate() {
+        let is_null = bit(nulls, index + UNUSED_BITS);
+        let stored =
+            if is_null { Value::Null.into() } else { decode(reading.kind, *sent_as, &mut row)? };
+        reading.deliver(stored, scratch, out);
+    }
+    Ok(())
+}
+
+#[inline]
+fn decode<'a>(kind: MysqlType, sent_as: ColumnType, row: &mut Input<'a>) -> Result<Stored<'a>> {
+    use ColumnType::*;
     use MysqlType as T;
-    Some(match (kind, wire) {
-        (_, Wire::NULL) => Value::Null,
-        (T::Int { unsigned: true, .. }, &Wire::Int(number)) => Value::UInt(number.try_into().ok()?),
-        (T::Int { unsigned: true, .. }, &Wire::UInt(number)) => Value::UInt(number),
-        (T::Int { .. } | T::Year, &Wire::Int(number)) => Value::Int(number),
-        (T::Year, &Wire::UInt(number)) => Value::Int(number.try_into().ok()?),
-        (T::Bit { bits }, Wire::Bytes(bytes)) => bit_value(bits, bytes),
-        (T::Float, &Wire::Float(number)) => Value::Float(number),
-        (T::Double, &Wire::Double(number)) => Value::Double(number),
-        (T::Decimal { .. }, Wire::Bytes(bytes)) => {
-            Value::Decimal(without_zero_fill(str::from_utf8(bytes).ok()?))
+    let width = match sent_as {
+        MYSQL_TYPE_TINY => 1,
+        MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => 2,
+        MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_FLOAT => 4,
+        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_DOUBLE => 8,
+        _ => 0,
+    };
+    let is_temporal = matches!(
+        sent_as,
+        MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIME
+    );
+    let value = match (kind, sent_as) {
+        (T::Float, MYSQL_TYPE_FLOAT) => Value::Float(f32::from_bits(row.little_endian(4)? as u32)),
+        (T::Double, MYSQL_TYPE_DOUBLE) => Value::Double(f64::from_bits(row.little_endian(8)?)),
+        (_, MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE) => return Err(retyped()),
+        (T::Int { unsigned: true, .. }, _) if width > 0 => Value::UInt(row.little_endian(width)?),
+        (T::Int { .. } | T::Year, _) if width > 0 => {
+            let spare = 64 - 8 * width;
+            Value::Int((row.little_endian(width)? << spare) as i64 >> spare)
         }
-        (T::Text(charset) | T::Enum { charset, .. } | T::Set(charset), Wire::Bytes(bytes)) => {
-            charset.decode(bytes, scratch)
+        (T::Time { .. }, MYSQL_TYPE_TIME) => {
+            let [negative, d0, d1, d2, d3, clock @ ..] = row.zero_filled::<12>()?;
+            let days = i64::from(u32::from_le_bytes([d0, d1, d2, d3]));
+            let length = clock_micros(24 * days, 0, 0, 0) + time_of_day(clock);
+            Value::Duration(if negative == 1 { -length } else { length })
         }
-        (T::Json, Wire::Bytes(bytes)) => Charset::Utf8.decode(bytes, scratch),
-        (T::Binary, Wire::Bytes(bytes)) => Value::Bytes(bytes),
-        (
-            T::Date | T::DateTime { .. } | T::Timestamp { .. },
-            &Wire::Date(year, month, day, hours, minutes, seconds, micros),
-        ) => {
-            let micros_of_day =
-                clock_micros(hours.into(), minutes.into(), seconds.into(), micros.into());
-            let moment = DateTime { year, month, day, micros_of_day };
-            if kind == T::Date { moment.date(scratch) } else { moment.timestamp(scratch) }
+        (T::Date | T::DateTime { .. } | T::Timestamp { .. }, _)
+            if is_temporal && sent_as != MYSQL_TYPE_TIME =>
+        {
+            let [y0, y1, month, day, clock @ ..] = row.zero_filled::<11>()?;
+            let (year, micros_of_day) = (u16::from_le_bytes([y0, y1]), time_of_day(clock));
+            return Ok(Stored::Moment(DateTime { year, month, day, micros_of_day }));
         }
-        (T::Time { .. }, _) => Value::Duration(time_micros(wire)?),
-        _ => return None,
-    })
+        _ if width > 0 || is_temporal => return Err(retyped()),
+        (T::Bit { bits }, _) => bit_value(bits, row.packed_bytes()?),
+        (T::Decimal { .. }, MYSQL_TYPE_NEWDECIMAL) => Value::Decimal(without_zero_fill(
+            str::from_utf8(row.packed_bytes()?).map_err(|_| retyped())?,
+        )),
+        (T::Uuid, _) => {
+            let uuid = uuid::Uuid::try_parse_ascii(row.packed_bytes()?).map_err(|_| retyped())?;
+            Value::Uuid(uuid.into_bytes())
+        }
+        (T::Text | T::Enum { .. } | T::Set | T::Json | T::Binary | T::Inet4 | T::Inet6, _) => {
+            return Ok(Stored::String(row.packed_bytes()?));
+        }
+        _ => return Err(retyped()),
+    };
+    Ok(value.into())
+}
+
+#[cold]
+fn retyped() -> Error {
+    Error::halt("a column's type changed during the copy")
+}
+
+fn time_of_day([hours, minutes, seconds, micros @ ..]: [u8; 7]) -> i64 {
+    clock_micros(hours.into(), minutes.into(), seconds.into(), u32::from_le_bytes(micros).into())
 }
 
 fn without_zero_fill(mut digits: &str) -> &str {

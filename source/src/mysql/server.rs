@@ -1,86 +1,107 @@
-//! Connections to one server, and what its errors mean.
+//! Connections to one server.
 //!
 //! Every connection has the same pinned session settings, so that the server's defaults have no
 //! effect, and is checked to reach the same server as the first.
 
-use std::sync::Mutex;
-use std::time::Duration;
+use mysql_common::params::Params;
+use mysql_common::prelude::FromRow;
+use rowferry_config::Endpoint;
+use rowferry_model::schema::TableName;
+use rowferry_model::{Error, Result};
 
-use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Params, Row};
-use rowferry_config::{Endpoint, Secret};
-use rowferry_model::error::COPY_ALL_AFRESH;
-use rowferry_model::{Error, ErrorKind, Result};
-
-const OLDEST_VERSION: (u16, u16, u16) = (8, 0, 26);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
+use super::charset::Charsets;
+use super::conn::{Conn, one};
+use super::login::log_in;
+use crate::net::{Access, Spare, another_server};
 
 const SESSION_SETTINGS: &str = "SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', \
-    time_zone = '+00:00', autocommit = 1, transaction_isolation = 'READ-COMMITTED', \
-    sql_select_limit = 18446744073709551615, sql_big_selects = 1, max_execution_time = 0, \
-    lock_wait_timeout = 60, net_write_timeout = 60, wait_timeout = 86400, \
-    information_schema_stats_expiry = 0, transaction_read_only = 0";
+    time_zone = '+00:00', autocommit = 1, sql_select_limit = 18446744073709551615, \
+    sql_big_selects = 1, lock_wait_timeout = 60, net_write_timeout = 60, wait_timeout = 86400";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flavor {
+    Mysql,
+    Mariadb,
+}
+
+impl Flavor {
+    pub(super) fn name(self) -> &'static str {
+        self.pick("MySQL", "MariaDB")
+    }
+
+    pub(super) fn pick<T>(self, mysql: T, mariadb: T) -> T {
+        if self == Self::Mysql { mysql } else { mariadb }
+    }
+
+    /// Pins the session, and gives what tells the server from its replicas.
+    async fn begin_session(self, conn: &mut Conn) -> Result<String> {
+        let own = self.pick(
+            "max_execution_time = 0, information_schema_stats_expiry = 0, \
+             transaction_isolation = 'READ-COMMITTED', transaction_read_only = 0",
+            "max_statement_time = 0, tx_isolation = 'READ-COMMITTED', tx_read_only = 0, \
+             idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0",
+        );
+        conn.run(&format!("{SESSION_SETTINGS}, {own}")).await?;
+        one(conn.query(self.pick("SELECT @@server_uuid", "SELECT @@server_id"), ()).await?)
+    }
+}
 
 pub(super) struct Server {
-    options: Opts,
-    pub(super) uuid: String,
-    pub(super) version: (u16, u16, u16),
+    access: Access,
+    pub(super) flavor: Flavor,
+    /// MySQL's UUID, or MariaDB's server id.
+    pub(super) id: String,
+    pub(super) version: [u16; 3],
     /// As the server spells it.
     pub(super) database: String,
     /// The account as GRANT names it.
     pub(super) account: String,
     pub(super) names_ignore_case: bool,
-    idle: Mutex<Option<Conn>>,
+    pub(super) charsets: Charsets,
+    spare: Spare<Conn>,
 }
 
 impl Server {
     pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let host = &endpoint.hosts[0];
-        let options: Opts = OptsBuilder::default()
-            .ip_or_hostname(host.name.as_str())
-            .tcp_port(host.port)
-            .user(endpoint.user.as_deref())
-            .pass(endpoint.password.as_ref().map(Secret::reveal).transpose()?)
-            .prefer_socket(false)
-            .tcp_keepalive(Some(Duration::from_secs(10)))
-            .max_allowed_packet(Some(1 << 30))
-            .wait_timeout(Some(86400))
-            .into();
-        let mut conn = dial(&options).await?;
-        let release: String = one(run(&mut conn, "SELECT VERSION()", ()).await?)?;
-        if release.contains("MariaDB") || conn.server_version() < OLDEST_VERSION {
+        let access = Access::new(endpoint)?;
+        let mut conn = access.connect(|tcp| log_in(&access, tcp)).await?;
+        let release: String = one(conn.query("SELECT VERSION() LIMIT 1", ()).await?)?;
+        let flavor = if release.contains("MariaDB") { Flavor::Mariadb } else { Flavor::Mysql };
+        let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        let version = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        if version < flavor.pick([8, 0, 26], [10, 11, 0]) {
             return Err(Error::config(format!(
                 "the source runs {release}, which is not supported"
             ))
-            .with_fix("use MySQL 8.0.26 or later"));
+            .with_fix("use MySQL 8.0.26, MariaDB 10.11 or a later release"));
         }
-        run::<Row>(&mut conn, SESSION_SETTINGS, ()).await?;
-        let sql = "SELECT @@server_uuid, CURRENT_USER(), @@lower_case_table_names, \
+        let id = flavor.begin_session(&mut conn).await?;
+        let sql = "SELECT CURRENT_USER(), @@lower_case_table_names, \
             (SELECT schema_name FROM information_schema.schemata WHERE schema_name = ?)";
-        let (uuid, account, case_rule, database): (String, String, u8, Option<String>) =
-            one(run(&mut conn, sql, (&endpoint.database,)).await?)?;
+        let (account, case_rule, database): (String, u8, Option<String>) =
+            one(conn.query(sql, (&endpoint.database,)).await?)?;
         let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
         Ok(Self {
-            options,
-            uuid,
-            version: conn.server_version(),
+            access,
+            flavor,
+            id,
+            version,
             database: database.unwrap_or_else(|| endpoint.database.clone()),
             account: format!("{}@{}", quote(user), quote(host)),
             names_ignore_case: case_rule != 0,
-            idle: Mutex::new(Some(conn)),
+            charsets: Charsets::default(),
+            spare: Spare::new(conn),
         })
     }
 
     /// A connection of the caller's own, with `settings` on top of the pinned ones.
     pub(super) async fn open(&self, settings: &[&str]) -> Result<Conn> {
-        let mut conn = dial(&self.options).await?;
-        let uuid: String = one(run(&mut conn, "SELECT @@server_uuid", ()).await?)?;
-        if uuid != self.uuid {
-            return Err(Error::retry("another server now answers at the source's address"));
+        let mut conn = self.access.connect(|tcp| log_in(&self.access, tcp)).await?;
+        if self.flavor.begin_session(&mut conn).await? != self.id {
+            return Err(another_server());
         }
-        for statement in [SESSION_SETTINGS].iter().chain(settings) {
-            run::<Row>(&mut conn, statement, ()).await?;
+        for statement in settings {
+            conn.run(statement).await?;
         }
         Ok(conn)
     }
@@ -90,94 +111,12 @@ impl Server {
         sql: &str,
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
-        // The connection is out of its slot while in use, so a cancelled query just closes it.
-        let idle = self.idle.lock().expect("nothing panics here").take();
-        let mut conn = match idle {
+        let mut conn = match self.spare.take() {
             Some(conn) => conn,
             None => self.open(&[]).await?,
         };
-        let rows = run(&mut conn, sql, params).await;
-        if !rows.as_ref().is_err_and(|error| error.kind == ErrorKind::Retry) {
-            *self.idle.lock().expect("nothing panics here") = Some(conn);
-        }
-        rows
-    }
-}
-
-async fn dial(options: &Opts) -> Result<Conn> {
-    within(CONNECT_TIMEOUT, Conn::new(options.clone())).await.map_err(|error| {
-        let fix = format!(
-            "check the URL and password, and that MySQL at {}:{} lets us in",
-            options.ip_or_hostname(),
-            options.tcp_port()
-        );
-        let kind = if error.kind == ErrorKind::Retry { error.kind } else { ErrorKind::Config };
-        Error { kind, ..error.with_fix(fix) }
-    })
-}
-
-pub(super) async fn run<T: FromRow>(
-    conn: &mut Conn,
-    sql: &str,
-    params: impl Into<Params>,
-) -> Result<Vec<T>> {
-    let rows: Vec<Row> = match params.into() {
-        Params::Empty => within(QUERY_TIMEOUT, conn.query(sql)).await?,
-        params => within(QUERY_TIMEOUT, conn.exec(sql, params)).await?,
-    };
-    rows.into_iter().map(|row| T::from_row_opt(row).map_err(|_| unexpected_answer())).collect()
-}
-
-pub(super) fn one<T>(rows: Vec<T>) -> Result<T> {
-    rows.into_iter().next().ok_or_else(unexpected_answer)
-}
-
-pub(super) fn unexpected_answer() -> Error {
-    Error::halt("the source gave an answer of an unexpected form")
-}
-
-pub(super) async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = mysql_async::Result<T>>,
-) -> Result<T> {
-    match tokio::time::timeout(limit, call).await {
-        Ok(outcome) => outcome.map_err(classify),
-        Err(_) => Err(Error::retry(format!("the source was silent for {} s", limit.as_secs()))),
-    }
-}
-
-pub(super) fn classify(error: mysql_async::Error) -> Error {
-    let server = match error {
-        mysql_async::Error::Server(server) => server,
-        mysql_async::Error::Driver(
-            driver @ (DriverError::UnknownAuthPlugin { .. }
-            | DriverError::CleartextPluginDisabled
-            | DriverError::MysqlOldPasswordDisabled),
-        ) => return Error::config(format!("cannot log in to the source: {driver}")),
-        mysql_async::Error::Io(mysql_async::IoError::Io(error)) => {
-            return Error::retry(format!("cannot reach the source: {error}"));
-        }
-        // The driver's other messages may quote a packet, which holds row values.
-        _ => return Error::retry("the connection to the source broke"),
-    };
-    let cause = format!("the source says: {} (error {})", server.message, server.code);
-    match server.code {
-        // This has a code for each way of wording it.
-        _ if server.message.contains("offline mode") => Error::retry(cause),
-        // Denied, locked or expired.
-        1044 | 1045 | 1049 | 1130 | 1142 | 1143 | 1227 | 1820 | 1862 | 3118 | 3159 => {
-            Error::config(cause)
-        }
-        // Full, short of memory or shutting down.
-        1037 | 1040 | 1041 | 1053 | 1129 | 1135 | 1203 | 1226 | 1461 => Error::retry(cause),
-        // Killed, timed out, cut off or gone.
-        1094 | 1152..=1161 | 1205 | 1213 | 1317 | 3024 | 3169 | 4031 => Error::retry(cause),
-        // A table changed under a scan. The next look at the catalogue says how.
-        1054 | 1146 | 1412 | 1615 => Error::retry(cause),
-        1236 => {
-            Error::halt(format!("the binlog cannot be read on: {cause}")).with_fix(COPY_ALL_AFRESH)
-        }
-        _ => Error::halt(cause),
+        let rows = conn.query(sql, params).await;
+        self.spare.put_back(conn, rows)
     }
 }
 
@@ -185,6 +124,6 @@ pub(super) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-pub(super) fn quote_table(table: &rowferry_model::schema::TableName) -> String {
+pub(super) fn quote_table(table: &TableName) -> String {
     format!("{}.{}", quote(&table.schema), quote(&table.name))
 }

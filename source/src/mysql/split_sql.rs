@@ -4,18 +4,16 @@
 //! its column sorts, so it goes back as a parameter in the column's own type and collation: never
 //! as text that the server would convert, round or collate in some other way.
 
-use mysql_async::Value as Wire;
+use mysql_common::Value as Wire;
 use rowferry_model::scan::{Bound, Relation, Scan, Split};
 use rowferry_model::schema::KeyPart;
 use rowferry_model::{Error, Result};
 
 use super::charset::charset_name;
-use super::server::{quote, quote_table, unexpected_answer};
-use super::temporal::time_micros;
+use super::server::{quote, quote_table};
+use super::temporal::clock_micros;
 use super::types::MysqlType;
-
-/// With no index to give the key's order, each cut sorts what is left, so there are few of them.
-const MOST_UNINDEXED_SPLITS: u64 = 32;
+use crate::net::unexpected_answer;
 
 #[derive(Default)]
 pub(super) struct Sql {
@@ -30,17 +28,14 @@ enum Order {
     After,
 }
 
-pub(super) fn select_bound(scan: &Scan, after: Option<&Bound>, mut rows: u64) -> Result<Sql> {
+pub(super) fn select_bound(scan: &Scan, after: Option<&Bound>, rows: u64) -> Result<Sql> {
     let key = &scan.split_key;
-    if key.iter().any(|part| !part.indexed_whole) {
-        rows = rows.max(scan.estimated_rows / MOST_UNINDEXED_SPLITS);
-    }
     let direction = |part: &KeyPart| if part.descending { " DESC" } else { "" };
     let order: Vec<_> = key.iter().map(|part| quote(&part.column.name) + direction(part)).collect();
     let mut sql = Sql::select(&key.iter().map(bound_text).collect::<Result<Vec<_>>>()?, scan);
     sql.range(key, after, None)?;
     sql.text += &format!(" ORDER BY {} LIMIT 1 OFFSET ?", order.join(", "));
-    sql.params.push(Wire::UInt(rows.saturating_sub(1)));
+    sql.params.push(Wire::UInt(scan.rows_in_cut(rows) - 1));
     Ok(sql)
 }
 
@@ -51,8 +46,10 @@ pub(super) fn bound_from(row: Vec<Wire>) -> Result<Bound> {
         Wire::UInt(number) => Ok(number.to_string()),
         Wire::Float(number) => Ok(f64::from(number).to_string()),
         Wire::Double(number) => Ok(number.to_string()),
-        Wire::Time(..) => {
-            time_micros(&part).map(|micros| micros.to_string()).ok_or_else(unexpected_answer)
+        Wire::Time(negative, days, hours, minutes, seconds, micros) => {
+            let hours = i64::from(days) * 24 + i64::from(hours);
+            let length = clock_micros(hours, minutes.into(), seconds.into(), micros.into());
+            Ok(if negative { -length } else { length }.to_string())
         }
         _ => Err(unexpected_answer()),
     };
@@ -78,10 +75,10 @@ fn bound_text(part: &KeyPart) -> Result<String> {
         MysqlType::Int { .. } | MysqlType::Float | MysqlType::Double | MysqlType::Time { .. } => {
             name
         }
-        MysqlType::Year | MysqlType::Bit { .. } | MysqlType::Enum { .. } | MysqlType::Set(_) => {
+        MysqlType::Year | MysqlType::Bit { .. } | MysqlType::Enum { .. } | MysqlType::Set => {
             format!("CAST({name} AS UNSIGNED)")
         }
-        MysqlType::Text(_) | MysqlType::Binary => format!("HEX({name})"),
+        MysqlType::Text | MysqlType::Binary => format!("HEX({name})"),
         MysqlType::Json => {
             return Err(Error::config(format!("cannot split on JSON column {name}")));
         }
@@ -188,7 +185,7 @@ impl Sql {
             MysqlType::Int { .. } | MysqlType::Year | MysqlType::Bit { .. } => {
                 ("CAST(? AS UNSIGNED)".into(), Wire::UInt(unsigned()?))
             }
-            MysqlType::Set(_) => {
+            MysqlType::Set => {
                 self.text += &format!("CAST({name} AS UNSIGNED) {operator} CAST(? AS UNSIGNED)");
                 self.params.push(Wire::UInt(unsigned()?));
                 return Ok(());
@@ -200,12 +197,15 @@ impl Sql {
             MysqlType::Decimal { precision, scale } => {
                 (format!("CAST(? AS DECIMAL({precision}, {scale}))"), text())
             }
-            MysqlType::Text(_) => {
+            MysqlType::Text => {
                 let collation = part.column.collation.as_deref().unwrap_or_default();
                 let (charset, collation) = (quote(charset_name(collation)), quote(collation));
                 (format!("CONVERT(UNHEX(?) USING {charset}) COLLATE {collation}"), text())
             }
             MysqlType::Binary | MysqlType::Json => ("UNHEX(?)".into(), text()),
+            MysqlType::Uuid => ("CAST(? AS UUID)".into(), text()),
+            MysqlType::Inet4 => ("CAST(? AS INET4)".into(), text()),
+            MysqlType::Inet6 => ("CAST(? AS INET6)".into(), text()),
             MysqlType::Date => ("CAST(? AS DATE)".into(), text()),
             MysqlType::DateTime { .. } | MysqlType::Timestamp { .. } => {
                 ("CAST(? AS DATETIME(6))".into(), text())

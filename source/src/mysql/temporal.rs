@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use jiff::SignedDuration;
 use jiff::civil::Date;
 use rowferry_model::Value;
 use rowferry_model::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
@@ -18,16 +19,6 @@ pub(super) struct DateTime {
 
 pub(super) fn clock_micros(hours: i64, minutes: i64, seconds: i64, micros: i64) -> i64 {
     ((hours * 60 + minutes) * 60 + seconds) * MICROS_PER_SECOND + micros
-}
-
-/// From a TIME as a query returns it.
-pub(super) fn time_micros(wire: &mysql_async::Value) -> Option<i64> {
-    let &mysql_async::Value::Time(negative, days, hours, minutes, seconds, micros) = wire else {
-        return None;
-    };
-    let hours = i64::from(days) * 24 + i64::from(hours);
-    let length = clock_micros(hours, minutes.into(), seconds.into(), micros.into());
-    Some(if negative { -length } else { length })
 }
 
 /// From the packed form: hours, 6 bits each of minutes and seconds, then 24 of microseconds.
@@ -58,6 +49,20 @@ impl DateTime {
 
     pub(super) fn write_date(self, out: &mut String) {
         let _ = write!(out, "{:04}-{:02}-{:02}", self.year, self.month, self.day);
+    }
+
+    /// `2019-00-07 12:00:00.000000`
+    pub(super) fn write(self, out: &mut String) {
+        self.write_date(out);
+        out.push(' ');
+        write_time(self.micros_of_day, out);
+    }
+
+    pub(super) fn from_timestamp(micros: i64) -> Self {
+        let date = EPOCH
+            .saturating_add(SignedDuration::from_hours(24 * micros.div_euclid(MICROS_PER_DAY)));
+        let (year, month, day) = (date.year() as u16, date.month() as u8, date.day() as u8);
+        Self { year, month, day, micros_of_day: micros.rem_euclid(MICROS_PER_DAY) }
     }
 
     pub(super) fn date(self, scratch: &mut String) -> Value<'_> {

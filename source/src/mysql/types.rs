@@ -1,9 +1,7 @@
-//! MySQL's column types, as the catalogue spells them.
+//! MySQL's and MariaDB's column types, as the catalogue spells them.
 
 use rowferry_model::schema::{Column, Type};
 use rowferry_model::{Error, Result, Value};
-
-use super::charset::Charset;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum MysqlType {
@@ -13,32 +11,39 @@ pub(super) enum MysqlType {
     Decimal { precision: u8, scale: u8 },
     Float,
     Double,
-    Text(Charset),
-    Enum { charset: Charset, labels: usize },
-    Set(Charset),
+    Text,
+    Enum { labels: usize },
+    Set,
     Json,
     Binary,
     Date,
     DateTime { fraction_digits: u8 },
     Timestamp { fraction_digits: u8 },
     Time { fraction_digits: u8 },
+    Uuid,
+    Inet4,
+    Inet6,
 }
 
 impl MysqlType {
     pub(super) fn of(column: &Column) -> Result<Self> {
-        Self::parse(&column.declared, column.collation.as_deref()).ok_or_else(|| {
+        Self::parse(&column.declared).ok_or_else(|| {
             Error::config(format!("column {} is of a type that rowferry cannot read", column.name))
         })
     }
 
-    pub(super) fn parse(declared: &str, collation: Option<&str>) -> Option<Self> {
+    pub(super) fn parse(declared: &str) -> Option<Self> {
+        // The log does not say how wide a time in this old form is.
+        if declared.ends_with("/* mariadb-5.3 */") {
+            return None;
+        }
         let name = declared.split(['(', ' ']).next()?;
         let arguments = declared.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')'));
         let arguments = arguments.map_or("", |(inside, _)| inside);
         let mut numbers = arguments.split(',').map(|number| number.parse::<u8>().unwrap_or(0));
         let (first, second) = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
         let int = |bits| Self::Int { bits, unsigned: declared.contains("unsigned") };
-        let charset = || Charset::of_collation(collation?);
+
         Some(match name {
             "tinyint" => int(8),
             "smallint" => int(16),
@@ -50,17 +55,18 @@ impl MysqlType {
             "decimal" => Self::Decimal { precision: first, scale: second },
             "float" => Self::Float,
             "double" => Self::Double,
-            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => {
-                Self::Text(charset()?)
-            }
-            "enum" => Self::Enum { charset: charset()?, labels: count_labels(arguments) },
-            "set" => Self::Set(charset()?),
+            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => Self::Text,
+            "enum" => Self::Enum { labels: count_labels(arguments) },
+            "set" => Self::Set,
             "json" => Self::Json,
             "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => {
                 Self::Binary
             }
             "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring"
-            | "multipolygon" | "geomcollection" => Self::Binary,
+            | "multipolygon" | "geomcollection" | "geometrycollection" | "vector" => Self::Binary,
+            "uuid" => Self::Uuid,
+            "inet4" => Self::Inet4,
+            "inet6" => Self::Inet6,
             "date" => Self::Date,
             "datetime" => Self::DateTime { fraction_digits: first },
             "timestamp" => Self::Timestamp { fraction_digits: first },
@@ -79,7 +85,10 @@ impl MysqlType {
             Self::Decimal { .. } => Type::Decimal,
             Self::Float => Type::Float,
             Self::Double => Type::Double,
-            Self::Text(_) | Self::Enum { .. } | Self::Set(_) | Self::Json => Type::Text,
+            Self::Text | Self::Enum { .. } | Self::Set | Self::Json | Self::Inet4 | Self::Inet6 => {
+                Type::Text
+            }
+            Self::Uuid => Type::Uuid,
             Self::Binary => Type::Bytes,
             Self::Date => Type::Date,
             Self::DateTime { fraction_digits } | Self::Timestamp { fraction_digits } => {
@@ -106,7 +115,7 @@ mod tests {
 
     #[test]
     fn labels_may_hold_anything() {
-        let parsed = MysqlType::parse("enum('a'',''b',',','(unsigned)','')", Some("latin1_bin"));
-        assert_eq!(parsed, Some(MysqlType::Enum { charset: Charset::Latin1, labels: 4 }));
+        let parsed = MysqlType::parse("enum('a'',''b',',','(unsigned)','')");
+        assert_eq!(parsed, Some(MysqlType::Enum { labels: 4 }));
     }
 }

@@ -13,7 +13,7 @@ USE harmless_elsewhere;
 SET binlog_format = STATEMENT;
 INSERT INTO t VALUES (1);
 SET binlog_format = ROW;
-USE harmless_ddl;
+USE {db};
 DROP DATABASE harmless_elsewhere;
 FLUSH BINARY LOGS;
 INSERT INTO t VALUES (2, 2);

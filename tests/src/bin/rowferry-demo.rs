@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use rowferry_tests::cassandra::{Cassandra, Options};
-use rowferry_tests::mysql::Mysql;
+use rowferry_tests::database::Database;
+use rowferry_tests::database::Dialect::Mysql;
 use rowferry_tests::rig::{Rig, binary_beside_us};
 
 const EXCHANGES: u64 = 105_291;
@@ -27,7 +28,7 @@ const CHANGES: [&str; 4] = [
 
 fn main() {
     println!("== Starting MySQL and Cassandra on loopback");
-    let (source, target) = (Mysql::start(&[]), Cassandra::start(Options::default()));
+    let (source, target) = (Database::start(Mysql, &[]), Cassandra::start(Options::default()));
     let rig = Rig::new(&binary_beside_us(), "phones", &source, &target);
 
     println!("\n== Loading {EXCHANGES} phone exchanges into MySQL");

@@ -4,13 +4,13 @@
 
 use rowferry_model::Result;
 
-use super::wire::{Bytes, malformed};
+use crate::wire::{Input, malformed};
 
 const BYTES_FOR_DIGITS: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
 
 /// Appends the number as SELECT prints it.
 pub(super) fn write_decimal(
-    input: &mut Bytes<'_>,
+    input: &mut Input<'_>,
     precision: u8,
     scale: u8,
     out: &mut String,

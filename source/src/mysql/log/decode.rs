@@ -1,74 +1,142 @@
 //! Row events to values.
 
+use std::fmt::Write;
+use std::net::Ipv4Addr;
+
 use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::time::MICROS_PER_SECOND;
 use rowferry_model::{Error, Result, Rows, Value};
 
 use super::decimal::write_decimal;
-use super::json::write_json;
+use super::event::RowsEvent;
+use super::inet::write_inet6;
+use super::inflate::{inflate_column, inflate_event};
+use super::json::{Element, write_element};
+use super::json_changes::write_changed_json;
 use super::table_map::LoggedColumn;
-use super::wire::{Bytes, bit, malformed};
-use crate::mysql::charset::Charset;
+use crate::mysql::reading::{Scratch, Stored};
 use crate::mysql::temporal::{DateTime, unpack_time};
 use crate::mysql::types::{MysqlType, bit_value};
+use crate::wire::{Input, bit, malformed};
 
 #[derive(Default)]
 pub(super) struct Decoder {
+    buffers: Buffers,
+    scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Buffers {
     text: String,
     bytes: Vec<u8>,
 }
 
+/// A column that a row image holds.
+struct Present<'a> {
+    column: &'a LoggedColumn,
+    /// Its place among the table's JSON columns.
+    json_index: usize,
+}
+
+/// What an update with partial JSON needs to know of its row, by JSON column.
+struct JsonState<'a> {
+    documents: Vec<Option<&'a [u8]>>,
+    /// A bitmap of the values that are given as changes.
+    partial: &'a [u8],
+}
+
 impl Decoder {
-    /// Appends a row event's changes. `body` starts at its count of columns. On an error, `out`
-    /// may hold a part of a row after its last change.
+    /// Appends a row event's changes.
     pub(super) fn rows(
         &mut self,
-        op: Op,
-        mut body: Bytes<'_>,
+        event: &RowsEvent,
         layout: &[LoggedColumn],
         out: &mut TableChanges,
     ) -> Result<()> {
+        const HAS_PARTIAL_VALUES: usize = 1;
+        let mut body = Input(&event.body);
         if body.packed()? != layout.len() {
             return Err(malformed());
         }
         let first = present_columns(&mut body, layout)?;
         let second =
-            if op == Op::Update { Some(present_columns(&mut body, layout)?) } else { None };
+            (event.op == Op::Update).then(|| present_columns(&mut body, layout)).transpose()?;
+        let inflated = event.is_compressed.then(|| inflate_event(body)).transpose()?;
+        let mut body = inflated.as_deref().map_or(body, Input);
+        let json_columns = || layout.iter().filter(|column| column.kind == MysqlType::Json).count();
+        let documents = vec![None; if event.has_json_changes { json_columns() } else { 0 }];
+        let mut json = JsonState { documents, partial: &[] };
         while !body.is_empty() {
-            for columns in [&first].into_iter().chain(&second) {
-                self.row(&mut body, columns, &mut out.rows)?;
+            json.partial = &[];
+            json.documents.fill(None);
+            self.row(&mut body, &first, &mut json, &mut out.rows)?;
+            if let Some(second) = &second {
+                if event.has_json_changes && body.packed()? & HAS_PARTIAL_VALUES != 0 {
+                    json.partial = body.take(json.documents.len().div_ceil(8))?;
+                }
+                self.row(&mut body, second, &mut json, &mut out.rows)?;
             }
-            out.ops.push(op);
+            out.ops.push(event.op);
         }
         Ok(())
     }
 
-    fn row(
+    fn row<'a>(
         &mut self,
-        body: &mut Bytes<'_>,
-        columns: &[&LoggedColumn],
+        body: &mut Input<'a>,
+        columns: &[Present<'_>],
+        json: &mut JsonState<'a>,
         out: &mut Rows,
     ) -> Result<()> {
         let nulls = body.take(columns.len().div_ceil(8))?;
         out.push_row();
-        for (index, column) in columns.iter().enumerate() {
-            let value = if bit(nulls, index) { Value::Null } else { self.value(column, body)? };
-            if let Some(slot) = column.slot {
-                out.set(slot, value);
-            }
+        for (index, &Present { column, json_index }) in columns.iter().enumerate() {
+            let stored = if bit(nulls, index) {
+                Value::Null.into()
+            } else if column.kind == MysqlType::Json {
+                let value = body.prefixed(column.width)?;
+                if column.readings.is_empty() {
+                    continue;
+                }
+                self.buffers.json(value, json_index, json)?
+            } else {
+                self.buffers.value(column, body)?
+            };
+            column
+                .readings
+                .iter()
+                .for_each(|reading| reading.deliver(stored, &mut self.scratch, out));
         }
         Ok(())
+    }
+}
+
+impl Buffers {
+    fn json<'a>(
+        &mut self,
+        value: &'a [u8],
+        index: usize,
+        state: &mut JsonState<'a>,
+    ) -> Result<Stored<'_>> {
+        self.bytes.clear();
+        let old = state.documents.get_mut(index).and_then(|old| old.replace(value));
+        if bit(state.partial, index) {
+            write_changed_json(old.ok_or_else(malformed)?, Input(value), &mut self.bytes)?;
+        } else {
+            write_element(Element::of_document(value), &mut self.bytes)?;
+        }
+        Ok(Stored::String(&self.bytes))
     }
 
     #[inline]
     fn value<'a, 'b: 'a>(
         &'a mut self,
         column: &'a LoggedColumn,
-        input: &mut Bytes<'b>,
-    ) -> Result<Value<'a>> {
+        input: &mut Input<'b>,
+    ) -> Result<Stored<'a>> {
         let Self { text, bytes } = self;
-        Ok(match column.kind {
+        let value = match column.kind {
             MysqlType::Int { bits, unsigned } => {
                 let (raw, spare) = (input.little_endian(usize::from(bits / 8))?, 64 - bits);
                 if unsigned { Value::UInt(raw) } else { Value::Int((raw << spare) as i64 >> spare) }
@@ -85,46 +153,58 @@ impl Decoder {
                 write_decimal(input, precision, scale, text)?;
                 Value::Decimal(text)
             }
-            MysqlType::Text(charset) => charset.decode(input.prefixed(column.width)?, text),
-            MysqlType::Binary => match input.prefixed(column.width)? {
-                short if short.len() < column.fill_to => {
-                    short.clone_into(bytes);
-                    bytes.resize(column.fill_to, 0);
-                    Value::Bytes(bytes)
-                }
-                whole => Value::Bytes(whole),
-            },
-            MysqlType::Enum { charset, .. } => match input.little_endian(column.width)? as usize {
-                0 => Value::Text(""),
-                number => {
-                    charset.decode(column.labels.get(number - 1).ok_or_else(malformed)?, text)
-                }
-            },
-            MysqlType::Set(charset) => {
+            MysqlType::Text | MysqlType::Binary | MysqlType::Json => {
+                return Ok(Stored::String(match input.prefixed(column.width)? {
+                    packed if column.is_compressed => inflate_column(Input(packed), bytes)?,
+                    short if column.kind == MysqlType::Binary && short.len() < column.fill_to => {
+                        short.clone_into(bytes);
+                        bytes.resize(column.fill_to, 0);
+                        bytes
+                    }
+                    whole => whole,
+                }));
+            }
+            MysqlType::Enum { .. } => {
+                return Ok(Stored::String(match input.little_endian(column.width)? as usize {
+                    0 => &[],
+                    number => column.labels.get(number - 1).ok_or_else(malformed)?,
+                }));
+            }
+            MysqlType::Set => {
                 let members = input.take(column.width)?;
+                let comma =
+                    column.readings.first().map_or(&[][..], |reading| reading.charset.comma());
                 bytes.clear();
                 for (_, label) in
                     column.labels.iter().enumerate().filter(|(at, _)| bit(members, *at))
                 {
                     // As the server does, even though it hides an empty first label.
-                    bytes.extend_from_slice(if bytes.is_empty() { b"" } else { b"," });
+                    bytes.extend_from_slice(if bytes.is_empty() { b"" } else { comma });
                     bytes.extend_from_slice(label);
                 }
-                charset.decode(bytes, text)
+                return Ok(Stored::String(bytes));
             }
-            MysqlType::Json => {
-                bytes.clear();
-                write_json(input.prefixed(column.width)?, bytes)?;
-                Charset::Utf8.decode(bytes, text)
+            MysqlType::Uuid => Value::Uuid(input.zero_filled()?),
+            MysqlType::Inet4 | MysqlType::Inet6 => {
+                text.clear();
+                match column.kind {
+                    MysqlType::Inet6 => write_inet6(input.zero_filled()?, text),
+                    _ => drop(write!(text, "{}", Ipv4Addr::from(input.zero_filled::<4>()?))),
+                }
+                return Ok(Stored::String(text.as_bytes()));
             }
             MysqlType::Date => {
                 let packed = input.little_endian(3)?;
-                let (year, month, day) = (packed >> 9, packed >> 5 & 15, packed & 31);
-                DateTime { year: year as u16, month: month as u8, day: day as u8, micros_of_day: 0 }
-                    .date(text)
+                let (year, month, day) =
+                    ((packed >> 9) as u16, (packed >> 5) as u8 & 15, packed as u8 & 31);
+                return Ok(Stored::Moment(DateTime { year, month, day, micros_of_day: 0 }));
             }
             MysqlType::DateTime { fraction_digits } => {
-                DateTime::unpack(packed_moment(input, 5, fraction_digits)?).timestamp(text)
+                return Ok(Stored::Moment(DateTime::unpack(packed_moment(
+                    input,
+                    5,
+                    fraction_digits,
+                )?)));
             }
             MysqlType::Time { fraction_digits } => {
                 Value::Duration(unpack_time(packed_moment(input, 3, fraction_digits)?))
@@ -133,33 +213,35 @@ impl Decoder {
                 let (width, unit) = fraction_form(fraction_digits);
                 let seconds = input.big_endian(4)? as i64;
                 match seconds * MICROS_PER_SECOND + input.big_endian(width)? as i64 * unit {
-                    0 => Value::Null,
+                    0 => return Ok(Stored::Moment(DateTime::default())),
                     micros => Value::Timestamp(micros),
                 }
             }
-        })
+        };
+        Ok(value.into())
     }
 }
 
 /// The columns that one row image holds. Every column that we want must be among them.
 fn present_columns<'a>(
-    body: &mut Bytes<'_>,
+    body: &mut Input<'_>,
     layout: &'a [LoggedColumn],
-) -> Result<Vec<&'a LoggedColumn>> {
+) -> Result<Vec<Present<'a>>> {
     let bitmap = body.take(layout.len().div_ceil(8))?;
-    let mut present = Vec::with_capacity(layout.len());
+    let (mut present, mut json_index) = (Vec::with_capacity(layout.len()), 0);
     for (index, column) in layout.iter().enumerate() {
         if bit(bitmap, index) {
-            present.push(column);
-        } else if column.slot.is_some() {
+            present.push(Present { column, json_index });
+        } else if !column.readings.is_empty() {
             return Err(Error::halt("a change was logged with a partial row image").with_fix(
                 format!(
                     "stop applications from setting binlog_row_image; then {COPY_TABLE_AFRESH}"
                 ),
             ));
         }
+        json_index += usize::from(column.kind == MysqlType::Json);
     }
-    Ok(present)
+    if present.is_empty() { Err(malformed()) } else { Ok(present) }
 }
 
 /// A fraction's width in bytes, and its unit in microseconds.
@@ -170,7 +252,7 @@ fn fraction_form(digits: u8) -> (usize, i64) {
 
 /// Whole part and fraction are one big-endian number, offset so that it sorts as bytes. The
 /// result has microseconds in its low 24 bits.
-fn packed_moment(input: &mut Bytes<'_>, whole_width: usize, digits: u8) -> Result<i64> {
+fn packed_moment(input: &mut Input<'_>, whole_width: usize, digits: u8) -> Result<i64> {
     let (fraction_width, unit) = fraction_form(digits);
     let width = whole_width + fraction_width;
     let signed = input.big_endian(width)?.wrapping_sub(1 << (8 * width - 1)) as i64;

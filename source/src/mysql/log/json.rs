@@ -7,8 +7,9 @@ use rowferry_model::Result;
 
 use super::decimal::write_decimal;
 use super::table_map::type_code;
-use super::wire::{Bytes, malformed};
+use crate::mysql::reading::write_float;
 use crate::mysql::temporal::{DateTime, unpack_time, write_time};
+use crate::wire::{Input, malformed};
 
 /// MySQL itself stops at 100.
 const MAX_DEPTH: usize = 128;
@@ -19,14 +20,57 @@ const UINT16: u8 = 6;
 const INT32: u8 = 7;
 const UINT32: u8 = 8;
 
-/// Appends the document. Strings in it are not checked to be UTF-8.
-pub(super) fn write_json(document: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    let mut printer = Printer { out, scalar: String::new() };
-    match document.split_first() {
-        Some((&kind, value)) => printer.value(kind, Bytes(value), 0),
-        // What a NOT NULL column holds when it was given no value.
-        None => printer.value(LITERAL, Bytes(&[0]), 0),
+/// One value, of any depth.
+#[derive(Clone, Copy)]
+pub(super) struct Element<'a> {
+    kind: u8,
+    bytes: Input<'a>,
+}
+
+impl<'a> Element<'a> {
+    pub(super) fn of_document(document: &'a [u8]) -> Self {
+        // A NOT NULL column that was given no value is empty, and reads as null.
+        let (&kind, bytes) = document.split_first().unwrap_or((&LITERAL, &[0]));
+        Self { kind, bytes: Input(bytes) }
     }
+
+    /// `None` if it is neither an object nor an array.
+    pub(super) fn is_object(self) -> Option<bool> {
+        (self.kind < LITERAL).then_some(self.kind < 2)
+    }
+
+    /// A container is a count and a size, an entry for each key and each value, then what those
+    /// point to.
+    pub(super) fn for_each_member(
+        self,
+        mut visit: impl FnMut(Option<&'a [u8]>, Element<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let (is_object, width) = (self.kind < 2, if self.kind.is_multiple_of(2) { 2 } else { 4 });
+        let from =
+            |offset: u64| self.bytes.0.get(offset as usize..).map(Input).ok_or_else(malformed);
+        let mut entries = self.bytes;
+        let count = entries.little_endian(width)? as usize;
+        entries.take(width)?;
+        let mut keys = Input(entries.take(if is_object { count * (width + 2) } else { 0 })?);
+        for _ in 0..count {
+            let mut key =
+                || from(keys.little_endian(width)?)?.take(keys.little_endian(2)? as usize);
+            let key = is_object.then(&mut key).transpose()?;
+            let (kind, mut slot) = (entries.byte()?, Input(entries.take(width)?));
+            let inline = matches!(kind, LITERAL | INT16 | UINT16)
+                || (width == 4 && matches!(kind, INT32 | UINT32));
+            visit(
+                key,
+                Self { kind, bytes: if inline { slot } else { from(slot.little_endian(width)?)? } },
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Appends its text. Strings in it are not checked to be UTF-8.
+pub(super) fn write_element(element: Element<'_>, out: &mut Vec<u8>) -> Result<()> {
+    Printer { out, scalar: String::new() }.value(element, 0)
 }
 
 struct Printer<'a> {
@@ -35,11 +79,12 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn value(&mut self, kind: u8, mut input: Bytes<'_>, depth: usize) -> Result<()> {
+    fn value(&mut self, element: Element<'_>, depth: usize) -> Result<()> {
+        let Element { kind, bytes: mut input } = element;
         let text = &mut self.scalar;
         text.clear();
         let _ = match kind {
-            0..=3 if depth < MAX_DEPTH => return self.container(kind, input, depth),
+            0..=3 if depth < MAX_DEPTH => return self.container(element, depth),
             LITERAL => {
                 let literal = ["null", "true", "false"].get(usize::from(input.byte()?));
                 text.write_str(literal.ok_or_else(malformed)?)
@@ -52,7 +97,7 @@ impl Printer<'_> {
             10 => write!(text, "{}", input.little_endian(8)?),
             11 => write_double(f64::from_bits(input.little_endian(8)?), text),
             12 => {
-                self.string(counted(&mut input)?);
+                write_string(counted(&mut input)?, self.out);
                 return Ok(());
             }
             15 => return self.opaque(input.byte()?, counted(&mut input)?),
@@ -62,28 +107,17 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// A count and a size, an entry for each key and each value, then what those point to.
-    fn container(&mut self, kind: u8, whole: Bytes<'_>, depth: usize) -> Result<()> {
-        let (is_object, width) = (kind < 2, if kind.is_multiple_of(2) { 2 } else { 4 });
-        let from = |offset: u64| whole.0.get(offset as usize..).map(Bytes).ok_or_else(malformed);
-        let mut entries = whole;
-        let count = entries.little_endian(width)? as usize;
-        entries.take(width)?;
-        let mut keys = Bytes(entries.take(if is_object { count * (width + 2) } else { 0 })?);
+    fn container(&mut self, element: Element<'_>, depth: usize) -> Result<()> {
+        let (is_object, mut separator) = (element.is_object() == Some(true), &b""[..]);
         self.out.push(if is_object { b'{' } else { b'[' });
-        for index in 0..count {
-            self.out.extend_from_slice(if index > 0 { b", " } else { b"" });
-            if is_object {
-                let (offset, length) = (keys.little_endian(width)?, keys.little_endian(2)?);
-                self.string(from(offset)?.take(length as usize)?);
+        element.for_each_member(|key, value| {
+            self.out.extend_from_slice(std::mem::replace(&mut separator, b", "));
+            if let Some(key) = key {
+                write_string(key, self.out);
                 self.out.extend_from_slice(b": ");
             }
-            let (kind, mut slot) = (entries.byte()?, Bytes(entries.take(width)?));
-            let inline = matches!(kind, LITERAL | INT16 | UINT16)
-                || (width == 4 && matches!(kind, INT32 | UINT32));
-            let value = if inline { slot } else { from(slot.little_endian(width)?)? };
-            self.value(kind, value, depth + 1)?;
-        }
+            self.value(value, depth + 1)
+        })?;
         self.out.push(if is_object { b'}' } else { b']' });
         Ok(())
     }
@@ -91,7 +125,7 @@ impl Printer<'_> {
     /// A value of an SQL type that JSON lacks.
     fn opaque(&mut self, sql_type: u8, data: &[u8]) -> Result<()> {
         use type_code::*;
-        let (mut input, text) = (Bytes(data), &mut self.scalar);
+        let (mut input, text) = (Input(data), &mut self.scalar);
         let quote: &[u8] = if sql_type == NEWDECIMAL { b"" } else { b"\"" };
         match sql_type {
             NEWDECIMAL => {
@@ -101,14 +135,10 @@ impl Printer<'_> {
             TIME => write_time(unpack_time(input.little_endian(8)? as i64), text),
             DATE | DATETIME | TIMESTAMP => {
                 let moment = DateTime::unpack(input.little_endian(8)? as i64);
-                moment.write_date(text);
-                if sql_type != DATE {
-                    text.push(' ');
-                    write_time(moment.micros_of_day, text);
-                }
+                if sql_type == DATE { moment.write_date(text) } else { moment.write(text) }
             }
             VAR_STRING => {
-                self.string(data);
+                write_string(data, self.out);
                 return Ok(());
             }
             _ => {
@@ -123,27 +153,27 @@ impl Printer<'_> {
         self.out.extend([quote, text.as_bytes(), quote].into_iter().flatten());
         Ok(())
     }
+}
 
-    fn string(&mut self, bytes: &[u8]) {
-        self.out.push(b'"');
-        for &byte in bytes {
-            match byte {
-                b'"' | b'\\' => self.out.extend([b'\\', byte]),
-                8 => self.out.extend(b"\\b"),
-                9 => self.out.extend(b"\\t"),
-                10 => self.out.extend(b"\\n"),
-                12 => self.out.extend(b"\\f"),
-                13 => self.out.extend(b"\\r"),
-                0..0x20 => self.out.extend(format!("\\u{byte:04x}").bytes()),
-                _ => self.out.push(byte),
-            }
+pub(super) fn write_string(bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in bytes {
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', byte]),
+            8 => out.extend(b"\\b"),
+            9 => out.extend(b"\\t"),
+            10 => out.extend(b"\\n"),
+            12 => out.extend(b"\\f"),
+            13 => out.extend(b"\\r"),
+            0..0x20 => out.extend(format!("\\u{byte:04x}").bytes()),
+            _ => out.push(byte),
         }
-        self.out.push(b'"');
     }
+    out.push(b'"');
 }
 
 /// Bytes after a length in groups of seven bits, the lowest first.
-fn counted<'a>(input: &mut Bytes<'a>) -> Result<&'a [u8]> {
+fn counted<'a>(input: &mut Input<'a>) -> Result<&'a [u8]> {
     let mut length = 0;
     for shift in (0..35).step_by(7) {
         let byte = input.byte()?;
@@ -155,15 +185,8 @@ fn counted<'a>(input: &mut Bytes<'a>) -> Result<&'a [u8]> {
     Err(malformed())
 }
 
-/// The shortest digits that read back the same, with an exponent only for extreme sizes.
+/// A whole number gets a fraction, so that it reads back as a double.
 fn write_double(number: f64, out: &mut String) -> std::fmt::Result {
-    let scientific = format!("{number:e}");
-    let exponent = scientific.rsplit_once('e').and_then(|(_, exponent)| exponent.parse().ok());
-    let has_fraction = number.fract() != 0.0;
-    match exponent.unwrap_or(0) {
-        ..-15 => out.write_str(&scientific),
-        _ if has_fraction => write!(out, "{number}"),
-        15.. => out.write_str(&scientific),
-        _ => write!(out, "{number}.0"),
-    }
+    write_float(number, out);
+    out.write_str(if out.contains(['.', 'e']) { "" } else { ".0" })
 }

@@ -12,29 +12,14 @@ use rowferry_model::schema::{SourceTable, TableName};
 use rowferry_model::selection::Selection;
 use rowferry_model::{Error, Result};
 
-use super::statement::{Name, Statement};
+use super::event::{Event, Query, take_names};
+use super::progress::Here;
+use super::statement::Statement;
 use super::status_vars::Reach;
-use crate::mysql::gtid::Gtid;
+use super::tokens::Name;
 use crate::mysql::position::{BinlogPosition, Place};
 use crate::mysql::server::Server;
-
-/// Where the event being read lies.
-#[derive(Clone, Copy)]
-pub(super) enum Here<'a> {
-    Transaction(&'a Gtid),
-    /// The end of the event.
-    File(&'a Place),
-}
-
-impl Here<'_> {
-    fn is_before(self, place: &Place) -> bool {
-        match (self, place) {
-            (Self::Transaction(gtid), Place::Gtids(set)) => set.holds(gtid),
-            (Self::Transaction(_), Place::File(_)) => false,
-            (Self::File(here), _) => place.covers(here),
-        }
-    }
-}
+use crate::wire::Input;
 
 pub(super) struct Scope {
     database: String,
@@ -66,12 +51,35 @@ impl Scope {
         &self.tables[index].0
     }
 
-    pub(super) fn is_our_database(&self, name: &str) -> bool {
+    /// Whether a change could matter to us, at any place in the log.
+    pub(super) fn may_concern(&self, change: &Event) -> bool {
+        match change {
+            Event::TableMap(_, body) => take_names(&mut Input(body))
+                .ok()
+                .is_none_or(|[database, _]| self.is_our_database(&database)),
+            Event::Query(query) => query.statement != Statement::Harmless,
+            _ => false,
+        }
+    }
+
+    pub(super) fn has_live_table(&self, here: &Here) -> bool {
+        (0..self.tables.len()).any(|index| self.is_live(index, here))
+    }
+
+    fn is_our_database(&self, name: &str) -> bool {
         name == self.database || (self.ignore_case && self.fold(name) == self.fold(&self.database))
     }
 
-    /// The subscribed table that row events for `name`, in our database, are to be delivered for.
-    pub(super) fn rows_wanted(&self, name: &str, here: Here<'_>) -> Result<Option<usize>> {
+    /// The subscribed table that row events for `name` are to be delivered for.
+    pub(super) fn rows_wanted(
+        &self,
+        database: &str,
+        name: &str,
+        here: &Here,
+    ) -> Result<Option<usize>> {
+        if !self.is_our_database(database) {
+            return Ok(None);
+        }
         if let Some(index) = self.index_of(name) {
             return Ok(Some(index).filter(|&index| self.is_live(index, here)));
         }
@@ -84,15 +92,9 @@ impl Scope {
         }
     }
 
-    /// Fails if the statement, run with `default` as its database, changes a table of ours or
-    /// brings a new one.
-    pub(super) fn allow(
-        &self,
-        statement: &Statement,
-        default: &str,
-        reach: &Reach,
-        here: Here<'_>,
-    ) -> Result<()> {
+    /// Fails if the statement changes a table of ours or brings a new one.
+    pub(super) fn allow(&self, query: &Query, here: &Here) -> Result<()> {
+        let Query { statement, default_database: default, reach } = query;
         let ours =
             |(database, _): &&Name| self.is_our_database(database.as_deref().unwrap_or(default));
         match statement {
@@ -125,8 +127,8 @@ impl Scope {
         }
     }
 
-    pub(super) fn refuse_for_all(&self, what: &str, here: Here<'_>) -> Result<()> {
-        if !(0..self.tables.len()).any(|index| self.is_live(index, here)) {
+    pub(super) fn refuse_for_all(&self, what: &str, here: &Here) -> Result<()> {
+        if !self.has_live_table(here) {
             return Ok(());
         }
         Err(Error::halt(format!("the binlog holds {what}, which may have changed any table"))
@@ -138,7 +140,7 @@ impl Scope {
         &self,
         tables: impl IntoIterator<Item = usize>,
         what: &str,
-        here: Here<'_>,
+        here: &Here,
     ) -> Result<()> {
         let affected = tables.into_iter().filter(|&index| self.is_live(index, here));
         let names: BTreeSet<_> = affected.map(|index| self.table(index).name.to_string()).collect();
@@ -152,21 +154,21 @@ impl Scope {
         .with_fix(COPY_TABLE_AFRESH))
     }
 
-    fn allow_arrival(&self, name: &str, here: Here<'_>) -> Result<()> {
+    fn allow_arrival(&self, name: &str, here: &Here) -> Result<()> {
         match self.unplanned(name, here).filter(|_| self.index_of(name).is_none()) {
             Some(table) => Err(Error::new_table(&table)),
             None => Ok(()),
         }
     }
 
-    fn unplanned(&self, name: &str, here: Here<'_>) -> Option<TableName> {
+    fn unplanned(&self, name: &str, here: &Here) -> Option<TableName> {
         let table = TableName { schema: self.database.clone(), name: self.fold(name) };
         (!here.is_before(&self.planned_at) && self.selection.selects(&table)).then_some(table)
     }
 
     /// A statement is logged in its client's character set. A name that is not ASCII may not have
     /// survived being read as UTF-8, so then it stands for every such name.
-    pub(super) fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
         let mut found = Vec::new();
         for name in names {
             found.extend(self.index_of(name));
@@ -183,7 +185,7 @@ impl Scope {
         self.by_name.get(&self.fold(name)).copied()
     }
 
-    fn is_live(&self, index: usize, here: Here<'_>) -> bool {
+    fn is_live(&self, index: usize, here: &Here) -> bool {
         !here.is_before(&self.tables[index].1)
     }
 

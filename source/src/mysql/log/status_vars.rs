@@ -1,12 +1,13 @@
-//! The session details that the server logs with a statement. The driver misreads the one we need.
+//! The session details that the server logs with a statement.
 
 use rowferry_model::Result;
 
-use super::wire::Bytes;
+use crate::wire::Input;
 
 /// The databases that a statement touched, through triggers, views and functions too.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Reach {
+    /// As always on MariaDB.
     Unrecorded,
     Databases(Vec<String>),
     /// There were too many to list, or a foreign key was involved.
@@ -14,7 +15,7 @@ pub(super) enum Reach {
 }
 
 /// Each detail is a code and a value. Only those that are written before ours need a size.
-pub(super) fn reach(mut input: Bytes<'_>) -> Result<Reach> {
+pub(super) fn reach(mut input: Input<'_>) -> Result<Reach> {
     const TOO_MANY: u8 = 254;
     while !input.is_empty() {
         match input.byte()? {

@@ -7,9 +7,11 @@ use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::schema::SourceTable;
 use rowferry_model::{Error, Result};
 
-use super::wire::{Bytes, malformed};
-use crate::mysql::charset::Charset;
+use crate::mysql::charset::charset_name;
+use crate::mysql::reading::Reading;
+use crate::mysql::server::Flavor;
 use crate::mysql::types::MysqlType;
+use crate::wire::{Input, malformed};
 
 pub(super) mod type_code {
     pub(crate) const TINY: u8 = 1;
@@ -29,6 +31,8 @@ pub(super) mod type_code {
     pub(crate) const TIMESTAMP2: u8 = 17;
     pub(crate) const DATETIME2: u8 = 18;
     pub(crate) const TIME2: u8 = 19;
+    pub(crate) const COMPRESSED_BLOB: u8 = 140;
+    pub(crate) const COMPRESSED_VARCHAR: u8 = 141;
     pub(crate) const VECTOR: u8 = 242;
     pub(crate) const JSON: u8 = 245;
     pub(crate) const NEWDECIMAL: u8 = 246;
@@ -51,53 +55,85 @@ mod field_code {
     pub(super) const LABELS_COLUMN_CHARSET: u8 = 11;
 }
 
-/// Collation names by id.
-pub(super) type Collations = HashMap<usize, String>;
+pub(super) struct Collations {
+    pub(super) flavor: Flavor,
+    /// Each collation's character set, by the collation's id.
+    pub(super) charsets: HashMap<usize, String>,
+}
 
 #[derive(Debug)]
 pub(super) struct LoggedColumn {
-    /// Text in a character set that we cannot read counts as binary, which is enough to step over.
     pub(super) kind: MysqlType,
     /// The width of a string's length, or of an ENUM or SET.
     pub(super) width: usize,
     /// The log drops the zero bytes that fill a BINARY(n).
     pub(super) fill_to: usize,
+    pub(super) is_compressed: bool,
     pub(super) labels: Vec<Vec<u8>>,
-    /// Its place in our rows, if we want it.
-    pub(super) slot: Option<usize>,
+    /// The cells of our rows that it fills.
+    pub(super) readings: Vec<Reading>,
 }
 
-/// `body` is what follows the table's name in the event.
+/// `body` is what follows the table's name in the event. `readings` are for the table's columns.
 pub(super) fn layout(
-    mut body: Bytes<'_>,
+    body: Input<'_>,
     table: &SourceTable,
+    readings: &[Reading],
     collations: &Collations,
 ) -> Result<Vec<LoggedColumn>> {
-    let codes = body.packed_bytes()?;
-    let mut sizes = Bytes(body.packed_bytes()?);
-    body.take(codes.len().div_ceil(8))?;
-    let mut details = Details::read(body, collations)?;
-    let wanted: HashMap<_, _> =
-        table.columns.iter().enumerate().map(|(slot, c)| (c.name.as_bytes(), slot)).collect();
-    let mut columns = Vec::new();
+    let (codes, mut sizes, fields) = split(body)?;
+    let mut details = Details::read(fields, collations)?;
+    let (mut columns, mut by_name) = (Vec::new(), HashMap::new());
     for &code in codes {
-        let slot = wanted.get(details.names.packed_bytes()?).copied();
-        columns.push(LoggedColumn { slot, ..logged_column(code, &mut sizes, &mut details)? });
+        details.charset = None;
+        columns.push(logged_column(code, &mut sizes, &mut details)?);
+        by_name.insert(details.names.packed_bytes()?, (columns.len() - 1, details.charset));
     }
-    let kinds: HashMap<_, _> = columns.iter().map(|c| (c.slot, c.kind.kind())).collect();
-    for (slot, column) in table.columns.iter().enumerate() {
-        if kinds.get(&Some(slot)) != column.kind.as_ref() {
+    for (column, reading) in table.columns.iter().zip(readings) {
+        let fits = |&&(at, charset): &&(usize, Option<&str>)| match (reading.kind, &columns[at]) {
+            // MariaDB logs its own types as the bytes that they are stored in.
+            (MysqlType::Uuid | MysqlType::Inet6, logged) => logged.fill_to == 16,
+            (MysqlType::Inet4, logged) => logged.fill_to == 4,
+            (kind, logged) => {
+                let ours = column.collation.as_deref().map(charset_name);
+                kind.kind() == logged.kind.kind() && ours.is_none_or(|ours| Some(ours) == charset)
+            }
+        };
+        let Some(&(at, _)) = by_name.get(column.name.as_bytes()).filter(fits) else {
             let cause =
                 format!("the binlog has column {} as another type, or not at all", column.name);
             return Err(Error::halt(cause).with_fix(COPY_TABLE_AFRESH));
+        };
+        if matches!(reading.kind, MysqlType::Uuid | MysqlType::Inet4 | MysqlType::Inet6) {
+            columns[at].kind = reading.kind;
         }
+        columns[at].readings.push(reading.clone());
     }
     Ok(columns)
 }
 
+/// MariaDB logs a SEQUENCE as a table of one row, with these columns first.
+pub(super) fn is_sequence(body: Input<'_>) -> bool {
+    let names = split(body).map(|(.., fields)| fields.get(&field_code::COLUMN_NAME).copied());
+    matches!(names, Ok(Some(names)) if names.starts_with(b"\x15next_not_cached_value\x0dminimum_value"))
+}
+
+type Fields<'a> = HashMap<u8, &'a [u8]>;
+
+/// The columns' type codes, their sizes, and the optional fields by code.
+fn split(mut body: Input<'_>) -> Result<(&[u8], Input<'_>, Fields<'_>)> {
+    let (codes, sizes) = (body.packed_bytes()?, Input(body.packed_bytes()?));
+    body.take(codes.len().div_ceil(8))?;
+    let mut fields = HashMap::new();
+    while !body.is_empty() {
+        fields.insert(body.byte()?, body.packed_bytes()?);
+    }
+    Ok((codes, sizes, fields))
+}
+
 fn logged_column(
     code: u8,
-    sizes: &mut Bytes<'_>,
+    sizes: &mut Input<'_>,
     details: &mut Details<'_>,
 ) -> Result<LoggedColumn> {
     use type_code::*;
@@ -123,15 +159,16 @@ fn logged_column(
         DATETIME2 => MysqlType::DateTime { fraction_digits: fraction_digits(sizes)? },
         TIMESTAMP2 => MysqlType::Timestamp { fraction_digits: fraction_digits(sizes)? },
         TIME2 => MysqlType::Time { fraction_digits: fraction_digits(sizes)? },
-        VARCHAR => {
+        VARCHAR | COMPRESSED_VARCHAR => {
             width = length_width(sizes.little_endian(2)? as usize);
             details.next_string()?
         }
-        BLOB | VECTOR | JSON | GEOMETRY => {
+        BLOB | COMPRESSED_BLOB | VECTOR | JSON | GEOMETRY => {
             width = sizes.byte()?.into();
             match code {
                 JSON => MysqlType::Json,
-                GEOMETRY => MysqlType::Binary,
+                // Only MariaDB lists a collation for it.
+                GEOMETRY if details.collations.flavor == Flavor::Mysql => MysqlType::Binary,
                 _ => details.next_string()?,
             }
         }
@@ -149,41 +186,40 @@ fn logged_column(
         },
         _ => return Err(Error::halt(format!("the binlog has a column of unknown type {code}"))),
     };
-    Ok(LoggedColumn { kind, width, fill_to, labels, slot: None })
+    let is_compressed = matches!(code, COMPRESSED_BLOB | COMPRESSED_VARCHAR);
+    Ok(LoggedColumn { kind, width, fill_to, is_compressed, labels, readings: Vec::new() })
 }
 
-fn fraction_digits(sizes: &mut Bytes<'_>) -> Result<u8> {
+fn fraction_digits(sizes: &mut Input<'_>) -> Result<u8> {
     Some(sizes.byte()?).filter(|&digits| digits <= 6).ok_or_else(malformed)
 }
 
 /// The optional fields. Each lists only the columns that it applies to, in table order.
 struct Details<'a> {
     collations: &'a Collations,
-    names: Bytes<'a>,
+    /// That of the last column, if it has one.
+    charset: Option<&'a str>,
+    names: Input<'a>,
     signs: &'a [u8],
     numbers_seen: usize,
     string_collations: CollationList<'a>,
     label_collations: CollationList<'a>,
-    enum_labels: Bytes<'a>,
-    set_labels: Bytes<'a>,
+    enum_labels: Input<'a>,
+    set_labels: Input<'a>,
 }
 
 impl<'a> Details<'a> {
-    fn read(mut input: Bytes<'a>, collations: &'a Collations) -> Result<Self> {
+    fn read(fields: Fields<'a>, collations: &'a Collations) -> Result<Self> {
         use field_code::*;
-        let mut fields = HashMap::new();
-        while !input.is_empty() {
-            fields.insert(input.byte()?, input.packed_bytes()?);
-        }
-        let field = |code| Bytes(fields.get(&code).copied().unwrap_or_default());
+        let field = |code| Input(fields.get(&code).copied().unwrap_or_default());
         if field(COLUMN_NAME).is_empty() {
-            return Err(Error::halt("a change was logged without column names").with_fix(format!(
-                "SET PERSIST binlog_row_metadata = 'FULL'; then {COPY_TABLE_AFRESH}"
-            )));
+            return Err(Error::halt("a change was logged without column names")
+                .with_fix(format!("set binlog_row_metadata to FULL; then {COPY_TABLE_AFRESH}")));
         }
         let list = |default, each| CollationList::new(field(default), field(each));
         Ok(Self {
             collations,
+            charset: None,
             names: field(COLUMN_NAME),
             signs: field(SIGNEDNESS).0,
             numbers_seen: 0,
@@ -201,13 +237,14 @@ impl<'a> Details<'a> {
         self.signs.get(index / 8).is_some_and(|byte| byte & (0x80 >> (index % 8)) != 0)
     }
 
-    fn charset(&self, collation: usize) -> Option<Charset> {
-        Charset::of_collation(self.collations.get(&collation)?)
+    fn note_charset(&mut self, collation: usize) {
+        self.charset = self.collations.charsets.get(&collation).map(String::as_str);
     }
 
     fn next_string(&mut self) -> Result<MysqlType> {
         let collation = self.string_collations.next()?;
-        Ok(self.charset(collation).map_or(MysqlType::Binary, MysqlType::Text))
+        self.note_charset(collation);
+        Ok(if self.charset == Some("binary") { MysqlType::Binary } else { MysqlType::Text })
     }
 
     fn next_labelled(&mut self, is_enum: bool, labels: &mut Vec<Vec<u8>>) -> Result<MysqlType> {
@@ -216,25 +253,20 @@ impl<'a> Details<'a> {
             labels.push(lists.packed_bytes()?.to_vec());
         }
         let collation = self.label_collations.next()?;
-        // One in a character set that we cannot read is not wanted, and is only stepped over.
-        let charset = self.charset(collation).unwrap_or(Charset::Ascii);
-        Ok(if is_enum {
-            MysqlType::Enum { charset, labels: labels.len() }
-        } else {
-            MysqlType::Set(charset)
-        })
+        self.note_charset(collation);
+        Ok(if is_enum { MysqlType::Enum { labels: labels.len() } } else { MysqlType::Set })
     }
 }
 
 /// Either one collation for each column, or a default followed by (index, collation) exceptions.
 struct CollationList<'a> {
     default: Option<usize>,
-    rest: Bytes<'a>,
+    rest: Input<'a>,
     index: usize,
 }
 
 impl<'a> CollationList<'a> {
-    fn new(mut with_default: Bytes<'a>, for_each: Bytes<'a>) -> Result<Self> {
+    fn new(mut with_default: Input<'a>, for_each: Input<'a>) -> Result<Self> {
         Ok(if with_default.is_empty() {
             Self { default: None, rest: for_each, index: 0 }
         } else {

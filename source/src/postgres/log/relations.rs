@@ -1,0 +1,236 @@
+//! Decides which of our tables a change belongs to, and where our columns are in it.
+//!
+//! A partition's changes are delivered only if the table's stored imprint lists it. So whenever it
+//! is dropped or detached, the imprint shows that rows have left.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use rowferry_model::error::COPY_TABLE_AFRESH;
+use rowferry_model::log::SubscribedTable;
+use rowferry_model::schema::SourceTable;
+use rowferry_model::{Error, ErrorKind, Result};
+
+use super::message::{Relation, Transaction};
+use crate::postgres::barrier::wait_until_visible;
+use crate::postgres::catalog::Catalog;
+use crate::postgres::decode::Reading;
+use crate::postgres::imprint::{Record, is_same_type};
+use crate::postgres::position::Lsn;
+use crate::postgres::server::Server;
+use crate::postgres::split_sql::Comparand;
+use crate::wire::malformed;
+
+pub(super) struct Followed {
+    /// Its place in the subscription.
+    pub(super) index: usize,
+    pub(super) table: Arc<SourceTable>,
+    pub(super) readings: Vec<Reading>,
+    /// For look-ups: the table as FROM names it, and its key.
+    pub(super) from: String,
+    pub(super) key: Vec<Comparand>,
+    /// By column: its type, and whether it is generated.
+    attributes: Vec<(u32, bool)>,
+    id: u32,
+    is_partitioned: bool,
+}
+
+/// How to read one relation's changes.
+pub(super) struct Layout {
+    pub(super) followed: Arc<Followed>,
+    pub(super) width: usize,
+    /// By column of ours. `None` for a generated one that the log does not hold.
+    pub(super) places: Vec<Option<Place>>,
+    /// Where the source's key is.
+    pub(super) key_places: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) at: usize,
+    /// An old row holds NULL for the others, which means unknown.
+    pub(super) is_in_identity: bool,
+}
+
+struct Member {
+    followed: Arc<Followed>,
+    since: Lsn,
+}
+
+pub(super) struct Relations {
+    /// Our tables and their partitions, by id.
+    members: HashMap<u32, Member>,
+    has_partitions: bool,
+    /// By id, as last described, with the layout once a change has needed it.
+    described: HashMap<u32, (Relation, Option<Arc<Layout>>)>,
+    /// The relation that was described since the last change.
+    just_described: Option<u32>,
+    /// Found to be no partition of ours, since they were last described.
+    strangers: HashSet<u32>,
+    /// By table: the columns that some partition sending through its root has no old values for.
+    unidentified: HashMap<usize, HashSet<String>>,
+}
+
+impl Followed {
+    fn new(catalog: &Catalog, index: usize, wanted: &Arc<SourceTable>) -> Result<Self> {
+        let table = catalog.table(&wanted.name)?;
+        let attributes = wanted.columns.iter().map(|column| {
+            table.column(&column.name).map(|found| (found.type_id, !found.generated.is_empty()))
+        });
+        Ok(Self {
+            index,
+            table: wanted.clone(),
+            readings: Reading::all(catalog, Some(table), &wanted.columns)?,
+            from: table.for_select(),
+            key: Comparand::all(catalog, Some(table), &wanted.key)?,
+            attributes: attributes.collect::<Result<_>>()?,
+            id: table.root().id,
+            is_partitioned: table.is_partitioned(),
+        })
+    }
+
+    fn halt(&self, cause: &str) -> Error {
+        Error::halt(format!("table {}: {cause}, which rowferry cannot follow yet", self.table.name))
+            .with_fix(COPY_TABLE_AFRESH)
+    }
+}
+
+impl Relations {
+    pub(super) fn new(catalog: &Catalog, tables: &[SubscribedTable]) -> Result<Self> {
+        let mut members = HashMap::new();
+        for (index, entry) in tables.iter().enumerate() {
+            let followed = Arc::new(Followed::new(catalog, index, &entry.table)?);
+            let since = Lsn::of(&entry.since)?;
+            for (id, part) in Record::of(entry.imprint.as_ref().ok_or_else(malformed)?)?.parts {
+                members.insert(
+                    id,
+                    Member { followed: followed.clone(), since: since.max(part.since) },
+                );
+            }
+        }
+        let has_partitions = members.values().any(|member| member.followed.is_partitioned);
+        let (described, just_described, strangers, unidentified) = Default::default();
+        Ok(Self { members, has_partitions, described, just_described, strangers, unidentified })
+    }
+
+    pub(super) fn describe(&mut self, relation: Relation) {
+        self.strangers.remove(&relation.id);
+        self.just_described = Some(relation.id);
+        self.described.insert(relation.id, (relation, None));
+    }
+
+    /// `None` if the change is not to be delivered.
+    pub(super) async fn layout(
+        &mut self,
+        server: &Server,
+        id: u32,
+        transaction: Transaction,
+    ) -> Result<Option<Arc<Layout>>> {
+        // A change sent as its root's is preceded, the first time, by the partition's description.
+        let partition = self.just_described.take().filter(|&described| described != id);
+        let Some(Member { followed, since }) = self.members.get(&id) else {
+            self.meet_stranger(server, id, transaction).await?;
+            return Ok(None);
+        };
+        let (followed, is_live) = (followed.clone(), transaction.commit >= *since);
+        if let Some(partition) = partition {
+            if self.members.contains_key(&partition) {
+                let columns = self.described[&partition].0.columns.iter();
+                let names = columns
+                    .filter(|column| !column.is_in_identity)
+                    .map(|column| column.name.clone());
+                self.unidentified.entry(followed.index).or_default().extend(names);
+            } else if is_live {
+                self.meet_stranger(server, partition, transaction).await?;
+                return Err(followed.halt("a partition was made, filled, and dropped or detached"));
+            }
+        }
+        if !is_live {
+            return Ok(None);
+        }
+        let (relation, layout) = self.described.get_mut(&id).ok_or_else(malformed)?;
+        if layout.is_none() {
+            let unidentified = self.unidentified.get(&followed.index);
+            *layout = Some(Arc::new(Layout::new(followed, relation, unidentified)?));
+        }
+        Ok(layout.clone())
+    }
+
+    pub(super) async fn truncate(
+        &mut self,
+        server: &Server,
+        ids: &[u32],
+        transaction: Transaction,
+    ) -> Result<()> {
+        self.just_described = None;
+        for &id in ids {
+            match self.members.get(&id) {
+                Some(member) if transaction.commit >= member.since => {
+                    return Err(member.followed.halt("the log holds a TRUNCATE"));
+                }
+                Some(_) => {}
+                None => self.meet_stranger(server, id, transaction).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the reading if it is a new partition of ours, so that the imprint gets to list it.
+    async fn meet_stranger(
+        &mut self,
+        server: &Server,
+        id: u32,
+        transaction: Transaction,
+    ) -> Result<()> {
+        if !self.has_partitions || !self.strangers.insert(id) {
+            return Ok(());
+        }
+        wait_until_visible(server, &[transaction.id]).await?;
+        let root: Option<u32> =
+            server.value("pg_partition_root($1::oid)::oid::int8", &[&id.to_string()]).await?;
+        match root
+            .and_then(|root| self.members.get(&root).filter(|member| member.followed.id == root))
+        {
+            Some(member) => Err(Error::new(
+                ErrorKind::Replan,
+                format!("table {} has a new partition", member.followed.table.name),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Layout {
+    fn new(
+        followed: Arc<Followed>,
+        relation: &Relation,
+        unidentified: Option<&HashSet<String>>,
+    ) -> Result<Self> {
+        let logged: HashMap<_, _> =
+            relation.columns.iter().enumerate().map(|(at, c)| (&c.name, (at, c))).collect();
+        let misfit = |name| {
+            followed.halt(&format!("the log has column {name} as another type, or not at all"))
+        };
+        let mut places = Vec::new();
+        for (column, &(type_id, is_generated)) in
+            followed.table.columns.iter().zip(&followed.attributes)
+        {
+            places.push(match logged.get(&column.name) {
+                Some(&(at, found)) if is_same_type(found.type_id, type_id) => {
+                    let is_doubted = unidentified.is_some_and(|names| names.contains(&column.name));
+                    Some(Place { at, is_in_identity: found.is_in_identity && !is_doubted })
+                }
+                None if is_generated => None,
+                _ => return Err(misfit(&column.name)),
+            });
+        }
+        let key_places = followed.table.key.iter().map(|part| {
+            logged
+                .get(&part.column.name)
+                .map(|&(at, _)| at)
+                .ok_or_else(|| misfit(&part.column.name))
+        });
+        let key_places = key_places.collect::<Result<_>>()?;
+        Ok(Self { followed, width: relation.columns.len(), places, key_places })
+    }
+}

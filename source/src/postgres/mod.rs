@@ -1,0 +1,136 @@
+//! PostgreSQL 14 and later, through a publication and a logical slot.
+//!
+//! Its log shows no DDL, so the engine keeps reading the catalogue; [`imprint`] judges what it finds.
+
+mod barrier;
+mod catalog;
+mod check;
+mod conn;
+mod decode;
+mod errors;
+mod imprint;
+mod lock;
+mod log;
+mod login;
+mod position;
+mod publication;
+mod scan;
+mod server;
+mod slot;
+mod split_sql;
+mod types;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use rowferry_config::Endpoint;
+use rowferry_model::Result;
+use rowferry_model::error::Findings;
+use rowferry_model::log::{History, Imprint, Lock, Log, LogReader, Position, Subscription};
+use rowferry_model::scan::{Isolation, Scanner, Source};
+use rowferry_model::schema::SourceTable;
+
+use self::log::Feedback;
+use self::position::Lsn;
+use self::server::Server;
+
+/// One database on one server.
+pub(crate) struct Postgres {
+    server: Arc<Server>,
+    /// Once the log is followed.
+    feedback: Mutex<Option<Arc<Feedback>>>,
+}
+
+impl Postgres {
+    pub(crate) async fn connect(
+        endpoint: &Endpoint,
+        pipeline: &str,
+        publication: Option<&str>,
+    ) -> Result<Self> {
+        let server = Arc::new(Server::connect(endpoint, pipeline, publication).await?);
+        Ok(Self { server, feedback: Mutex::default() })
+    }
+}
+
+#[async_trait]
+impl Source for Postgres {
+    fn identity(&self) -> String {
+        let Server { database, facts, .. } = &*self.server;
+        format!("PostgreSQL database {database} in the cluster {}", facts.system_identifier)
+    }
+
+    async fn tables(&self) -> Result<Vec<SourceTable>> {
+        let catalog = self.server.read_catalog().await?;
+        Ok(catalog.tables.values().map(|table| catalog.describe(table)).collect())
+    }
+
+    async fn scanners(&self, most: usize, isolation: Isolation) -> Result<Vec<Box<dyn Scanner>>> {
+        scan::open(&self.server, most, isolation).await
+    }
+}
+
+#[async_trait]
+impl Log for Postgres {
+    async fn check(&self, tables: &[Arc<SourceTable>], history: History<'_>) -> Result<Findings> {
+        check::check(&self.server, tables, history).await
+    }
+
+    fn shows_ddl(&self) -> bool {
+        false
+    }
+
+    async fn review(
+        &self,
+        table: &SourceTable,
+        key: &BTreeSet<String>,
+        earlier: Option<&Imprint>,
+    ) -> Result<Option<Imprint>> {
+        let catalog = self.server.catalog();
+        let imprint = imprint::renew(&self.server, &catalog, table, earlier).await?;
+        check::identity_covers(&self.server, &catalog, table, key).map(|()| Some(imprint))
+    }
+
+    async fn provide(&self, tables: &[Arc<SourceTable>]) -> Result<bool> {
+        // In this order, since the slot cannot decode what was logged before its publication.
+        Ok(publication::provide(&self.server, tables).await? | slot::provide(&self.server).await?)
+    }
+
+    async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>> {
+        lock::take(&self.server, pipeline).await
+    }
+
+    async fn end(&self, _: Option<&Position>) -> Result<Position> {
+        Ok(position::end(&self.server).await?.to_position())
+    }
+
+    async fn flush(&self) -> Result<()> {
+        position::flush(&self.server).await
+    }
+
+    fn covers(&self, position: &Position, other: &Position) -> bool {
+        matches!((Lsn::of(position), Lsn::of(other)), (Ok(position), Ok(other)) if position >= other)
+    }
+
+    async fn barrier(&self, _: &Position, waiting: &(dyn Fn(String) + Sync)) -> Result<()> {
+        barrier::pass(&self.server, waiting).await
+    }
+
+    async fn follow(&self, from: &Position, tables: Subscription) -> Result<Box<dyn LogReader>> {
+        let (reader, feedback) = log::open(&self.server, Lsn::of(from)?, tables).await?;
+        *self.feedback.lock().expect("nothing panics here") = Some(feedback);
+        Ok(Box::new(reader))
+    }
+
+    async fn confirm(&self, position: &Position) -> Result<()> {
+        let feedback = self.feedback.lock().expect("nothing panics here").clone();
+        match feedback {
+            Some(feedback) => feedback.confirm(Lsn::of(position)?).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn retained_bytes(&self) -> Result<u64> {
+        Ok(slot::find(&self.server).await?.map_or(0, |slot| slot.retained_bytes))
+    }
+}

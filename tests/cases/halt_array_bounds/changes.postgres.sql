@@ -1,0 +1,1 @@
+INSERT INTO t VALUES (2, '[0:1]={1,2}');

@@ -1,0 +1,1 @@
+INSERT INTO t VALUES (2, '24:00:00');

@@ -1,0 +1,2 @@
+CREATE TABLE t (id int PRIMARY KEY, v time);
+INSERT INTO t VALUES (1, '23:59:59.999999');

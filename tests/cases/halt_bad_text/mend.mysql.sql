@@ -1,0 +1,1 @@
+CREATE VIEW expected_t AS SELECT id, CAST(v AS BINARY) AS v FROM t;

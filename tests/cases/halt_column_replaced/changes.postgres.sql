@@ -1,0 +1,1 @@
+ALTER TABLE t DROP v, ADD v int DEFAULT 5;

@@ -1,0 +1,1 @@
+CREATE VIEW expected_t AS SELECT CAST(k AS BINARY) AS k, v FROM t;

@@ -1,0 +1,1 @@
+CREATE VIEW expected_t AS SELECT id, format('%s', v) AS v FROM t;

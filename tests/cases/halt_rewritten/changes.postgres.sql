@@ -1,0 +1,1 @@
+ALTER TABLE t ALTER v TYPE int USING v * 10;

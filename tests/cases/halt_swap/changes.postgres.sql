@@ -1,0 +1,6 @@
+CREATE TABLE _t_new (LIKE t INCLUDING ALL);
+INSERT INTO _t_new VALUES (9, 9);
+ALTER TABLE t RENAME TO _t_old;
+ALTER TABLE _t_new RENAME TO t;
+-- commit
+DROP TABLE _t_old;

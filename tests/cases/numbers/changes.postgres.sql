@@ -1,0 +1,1 @@
+UPDATE numbers SET id = id + 10;

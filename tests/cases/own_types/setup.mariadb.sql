@@ -1,0 +1,9 @@
+CREATE TABLE t (
+  id UUID PRIMARY KEY, six INET6, four INET4, packed VARCHAR(3000) COMPRESSED, tight VARCHAR(255) CHARSET latin1 COMPRESSED,
+  blobbed BLOB COMPRESSED, doc JSON, n INT);
+INSERT INTO t VALUES
+  ('123e4567-e89b-12d3-a456-426614174000', '::ffff:1.2.3.4', '10.0.0.0', REPEAT('é', 2000), REPEAT('é', 255), REPEAT(0xFF00, 900), '{"b":  1}', 1),
+  ('00000000-0000-0000-0000-000000000000', '::', '0.0.0.0', '', 'short', '', NULL, 2),
+  ('018f6b1c-7a2e-7c3d-8e4f-5a6b7c8d0000', '1:0:2:3:4:5:6:7', '255.255.255.255', 'short', '', 0x00, '[]', 3),
+  ('f47ac10b-58cc-4372-a567-0e02b2c3d479', '::1.2.3.4', NULL, NULL, NULL, NULL, NULL, 4);
+CREATE SEQUENCE counter NOCACHE;

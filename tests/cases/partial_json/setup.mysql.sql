@@ -1,0 +1,3 @@
+CREATE TABLE t (id INT PRIMARY KEY, left_out JSON, doc JSON);
+INSERT INTO t VALUES (1, JSON_ARRAY(1, REPEAT('z', 200)), JSON_OBJECT('a', 1, 'b', REPEAT('x', 200), 'c', JSON_ARRAY(1, 2)));
+CREATE VIEW expected_t AS SELECT id, doc FROM t;

@@ -1,0 +1,15 @@
+UPDATE t SET id = id + 10001 WHERE id < 100;
+UPDATE reversed SET v = NULL WHERE id % 2 = 0;
+DELETE FROM low WHERE id % 5 = 0;
+-- compare
+CREATE TABLE born PARTITION OF t FOR VALUES FROM (20000) TO (30000);
+UPDATE t SET id = id + 20000 WHERE id < 200;
+CREATE TABLE bare_all PARTITION OF bare DEFAULT;
+INSERT INTO bare VALUES (1);
+-- compare
+CREATE TABLE premade (LIKE t);
+ALTER TABLE t ATTACH PARTITION premade FOR VALUES FROM (30000) TO (40000);
+-- compare
+INSERT INTO t VALUES (30001, 'new');
+-- commit
+VACUUM FULL t;

@@ -1,0 +1,11 @@
+CREATE SCHEMA sales;
+CREATE SCHEMA private;
+CREATE TABLE orders (id int PRIMARY KEY, v int);
+CREATE TABLE sales.orders (id int PRIMARY KEY, w text);
+CREATE TABLE sales.refunds (id int PRIMARY KEY);
+CREATE TABLE private.orders (keyless int);
+INSERT INTO orders VALUES (1, 1);
+INSERT INTO sales.orders VALUES (1, 'a');
+CREATE VIEW expected_orders AS TABLE orders;
+CREATE VIEW expected_sales_orders AS TABLE sales.orders;
+CREATE VIEW expected_sales_refunds AS TABLE sales.refunds;

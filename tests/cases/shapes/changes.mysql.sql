@@ -1,0 +1,1 @@
+UPDATE shapes SET id = 2;

@@ -1,0 +1,7 @@
+CREATE TABLE shapes (
+  id INT PRIMARY KEY, g GEOMETRY, note VARCHAR(5) CHARSET latin1, l LINESTRING, p POLYGON, mp MULTIPOINT, ml MULTILINESTRING,
+  mg MULTIPOLYGON, c GEOMETRYCOLLECTION, after_them VARCHAR(5) CHARSET utf16);
+INSERT INTO shapes VALUES (1, ST_GeomFromText('POINT(1 2)', 4326), 'é', ST_GeomFromText('LINESTRING(0 0, 1 1)'),
+  ST_GeomFromText('POLYGON((0 0, 1 0, 1 1, 0 0))'), ST_GeomFromText('MULTIPOINT(0 0, 1 1)'),
+  ST_GeomFromText('MULTILINESTRING((0 0, 1 1))'), ST_GeomFromText('MULTIPOLYGON(((0 0, 1 0, 1 1, 0 0)))'),
+  ST_GeomFromText('GEOMETRYCOLLECTION(POINT(0 0))'), '😀');

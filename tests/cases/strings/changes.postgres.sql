@@ -1,0 +1,1 @@
+UPDATE texts SET id = id + 1000;

@@ -1,0 +1,1 @@
+UPDATE times SET id = id + 10;

@@ -1,0 +1,2 @@
+SET sql_mode = '';
+UPDATE t SET id = CONCAT('f', SUBSTRING(id, 2));
