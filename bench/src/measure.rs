@@ -24,7 +24,7 @@ impl fmt::Display for Measurement {
         let Self { seconds, own_cpu, source_cpu, target_cpu, peak_megabytes } = self;
         write!(
             f,
-            "{seconds:6.2} s; CPU-s: own {own_cpu:.2}, MySQL {source_cpu:.2}, Cassandra {target_cpu:.1}"
+            "{seconds:6.2} s; CPU-s: own {own_cpu:.2}, source {source_cpu:.2}, Cassandra {target_cpu:.1}"
         )?;
         if *peak_megabytes > 0.0 { write!(f, "; peak {peak_megabytes:.0} MB") } else { Ok(()) }
     }

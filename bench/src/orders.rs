@@ -1,17 +1,28 @@
 //! The `orders` table: a BIGINT key and nine columns, about 200 bytes a row. Its rows are made
 //! twice, in SQL for the source and in Rust for the write loop, and the reader proves them equal.
 
+use rowferry_tests::database::Dialect;
 use scylla::value::{CqlDecimal, CqlTimestamp};
 
-pub(crate) const CREATE: &str = "CREATE TABLE orders (
-    id BIGINT PRIMARY KEY, customer_id BIGINT, status VARCHAR(10), total DECIMAL(12, 2), quantity INT,
-    weight DOUBLE, placed_at DATETIME, email VARCHAR(60), address VARCHAR(80), note VARCHAR(100))";
+pub(crate) fn create(dialect: Dialect) -> String {
+    let (double, moment) = dialect.pick(("DOUBLE", "DATETIME"), ("float8", "timestamp(0)"));
+    format!(
+        "CREATE TABLE orders (
+           id BIGINT PRIMARY KEY, customer_id BIGINT, status VARCHAR(10), total DECIMAL(12, 2), quantity INT,
+           weight {double}, placed_at {moment}, email VARCHAR(60), address VARCHAR(80), note VARCHAR(100))"
+    )
+}
 
-pub(crate) const SQL_ROW: &str = "n, n * 7919 % 100000, ELT(1 + n % 3, 'open', 'held', 'shipped'),
-    n % 100000 / 100, n % 9, n % 1000 / 8e0, TIMESTAMP '2026-01-01 00:00:00' + INTERVAL n SECOND,
-    CONCAT('customer', n * 7919 % 100000, '@example.com'),
-    CONCAT(n % 9999, ' Long Harbour Road, Unit ', n % 97, ', Northern District'),
-    CONCAT('order ', n, ': leave it with the front desk, and ring twice if it is shut')";
+pub(crate) fn sql_row(dialect: Dialect) -> String {
+    let seconds = dialect.pick("INTERVAL n SECOND", "n * INTERVAL '1 s'");
+    format!(
+        "n, n * 7919 % 100000, CASE n % 3 WHEN 0 THEN 'open' WHEN 1 THEN 'held' ELSE 'shipped' END,
+         n % 100000 / 100.0, n % 9, n % 1000 / 8.0, TIMESTAMP '2026-01-01 00:00:00' + {seconds},
+         CONCAT('customer', n * 7919 % 100000, '@example.com'),
+         CONCAT(n % 9999, ' Long Harbour Road, Unit ', n % 97, ', Northern District'),
+         CONCAT('order ', n, ': leave it with the front desk, and ring twice if it is shut')"
+    )
+}
 
 pub(crate) const CQL_COLUMNS: &str = "(id bigint PRIMARY KEY, customer_id bigint, status text,
     total decimal, quantity int, weight double, placed_at timestamp, email text, address text, note text)";

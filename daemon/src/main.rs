@@ -7,7 +7,6 @@ mod control;
 mod http;
 mod output;
 mod progress;
-mod runtime;
 
 use std::process::ExitCode;
 use std::time::Duration;

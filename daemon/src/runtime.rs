@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use rowferry_model::runtime::Runtime;
 use rowferry_model::time::WallTime;
 
-pub(crate) struct Tokio;
+pub struct Tokio;
 
 impl Runtime for Tokio {
     fn now(&self) -> WallTime {

@@ -139,7 +139,7 @@ pub trait Log: Send + Sync {
 
     /// Makes the source log `tables` for us, once they have passed their checks. If it had to
     /// change anything it gives `true`, and the catalogue and the log's end are read again.
-    async fn provide(&self, _tables: &[Arc<SourceTable>]) -> Result<bool> {
+    async fn provide(&self, _tables: &[Arc<SourceTable>], _some_are_new: bool) -> Result<bool> {
         Ok(false)
     }
 

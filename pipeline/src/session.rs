@@ -76,7 +76,8 @@ impl Session<'_> {
             let waiting = monitor.waiting(
                 "the source to set up its log, which waits for the transactions open there".into(),
             );
-            if !log.provide(&report.plan.sources).await? {
+            let some_are_new = report.resumed.len() < report.plan.tables.len();
+            if !log.provide(&report.plan.sources, some_are_new).await? {
                 drop(waiting);
                 enrol::tables(context, &**sink, &report, &planned_at).await?;
                 return Ok((report, planned_at));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use aws_lc_rs::digest;
 use rowferry_config::{Tls, TlsMode};
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, ErrorKind, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -97,9 +97,15 @@ impl TlsClient {
             let name = name.map_err(|_| Error::config("TLS cannot name the source's host"))?;
             self.connector.connect(name, tcp).await.map_err(broken)
         };
-        handshake
-            .await
-            .inspect_err(|_| self.has_given_up.store(self.mode == TlsMode::Preferred, Relaxed))
+        handshake.await.inspect_err(|error| {
+            if self.mode == TlsMode::Preferred && error.kind == ErrorKind::Config {
+                tracing::warn!(
+                    "going on in plain text, since the URL does not require TLS: {}",
+                    error.cause
+                );
+                self.has_given_up.store(true, Relaxed);
+            }
+        })
     }
 }
 

@@ -132,15 +132,21 @@ fn a_transaction_that_is_open_when_a_table_is_added_is_not_lost(dialect: Dialect
         let mut open = rig.source();
         open.run("BEGIN; UPDATE t SET n = 99; DELETE FROM t WHERE id = 5");
         rig.configure("");
-        let _daemon = rig.spawn("run");
+        let daemon = rig.spawn("run");
         if dialect == Postgres {
             // What it wrote before the table was published will never be in our log.
-            until("the barrier", || waits_for(&rig, "of the source's process"));
+            until("the barrier", || {
+                waits_for(&rig, "transaction")
+                    && rig.source().value::<u8>("SELECT count(*) FROM pg_publication_tables") == 2
+            });
+            assert!(!daemon.log().contains("copied"));
         } else {
             assert_eq!(rig.assert_converges(), 11, "it does not block the copy");
         }
         open.run("UPDATE t SET note = NULL WHERE id = 6; COMMIT");
         assert_eq!(rig.assert_converges(), 10);
+        rig.sql("DELETE FROM t WHERE id = 7");
+        assert_eq!(rig.assert_converges(), 9);
     }
 }
 

@@ -178,44 +178,36 @@ fn a_rollback_in_the_log_undoes_its_rows_at_any_size(dialect: Dialect) {
     );
     let rig = rig_from("logged_rollback", &source);
     numbered_table(&rig, "t", 30_000);
-    rig.sql("CREATE TABLE stuck (v INT) ENGINE = MyISAM");
-    rig.configure("skip = ['stuck']");
-    let daemon = rig.spawn("run");
+    rig.sql("CREATE DATABASE other; CREATE TABLE other.stuck (v INT) ENGINE = MyISAM; CREATE TABLE other.sound (v INT)");
+    let _daemon = rig.spawn("run");
     rig.wait();
-    // The server logs what it undoes once the transaction has done something that cannot be.
-    // MySQL does so only in the mixed format, where it is UUID() that makes it log rows.
-    let (format, stuck) = match dialect {
-        Mysql => ("MIXED", "CREATE TEMPORARY TABLE scratch (v INT); DROP TEMPORARY TABLE scratch"),
-        _ => ("ROW", "INSERT INTO stuck VALUES (1)"),
-    };
-    let count_up = |id: u32| format!("UPDATE t SET n = n + 1 WHERE id = {id} AND UUID() <> ''");
-    let [first, second, third, fourth] = [1, 2, 4, 7].map(count_up);
-    for undone in
-        ["DELETE FROM t WHERE id < 10 AND UUID() <> ''", "UPDATE t SET note = REPEAT(UUID(), 5)"]
-    {
+    // The server logs what it undoes once the transaction has changed a table that cannot roll back.
+    let stuck = "INSERT INTO other.stuck VALUES (1)";
+    let [first, second, third, fourth] =
+        [1, 2, 4, 7].map(|id| format!("UPDATE t SET n = n + 1 WHERE id = {id}"));
+    for undone in ["DELETE FROM t WHERE id < 10", "UPDATE t SET note = REPEAT('z', 200)"] {
         rig.sql(&format!(
-            "SET binlog_format = {format}; BEGIN; {first}; SAVEPOINT outer_one; {second};
-             SAVEPOINT `Inner`; {stuck}; {undone}; ROLLBACK TO `inner`;
-             {third}; SAVEPOINT last_one; {fourth}; ROLLBACK TO last_one; COMMIT"
+            "BEGIN; {first}; SAVEPOINT outer_one; {second}; SAVEPOINT `Inner`; {stuck}; {undone}; ROLLBACK TO `inner`;
+             {third}; SAVEPOINT last_one; {fourth}; ROLLBACK TO last_one; COMMIT;
+             BEGIN; SAVEPOINT first_one; {undone}; {stuck}; ROLLBACK TO first_one; {first}; COMMIT;
+             BEGIN; {undone}; {stuck}; CREATE TEMPORARY TABLE scratch (v INT); ROLLBACK"
         ));
-        if dialect == Mariadb {
-            rig.sql(&format!(
-                "BEGIN; SAVEPOINT first_one; {undone}; {stuck}; ROLLBACK TO first_one; {first}; COMMIT;
-                 BEGIN; {undone}; {stuck}; CREATE TEMPORARY TABLE scratch (v INT); ROLLBACK"
-            ));
-        }
-        rig.wait();
-        assert_eq!(rig.reader().assert_equal("t", "t"), 30_000);
+        assert_eq!(rig.assert_converges(), 30_000);
     }
+    if dialect == Mysql {
+        // It does so only for statements, which would halt us if they counted.
+        rig.sql(&format!(
+        "USE other; SET binlog_format = STATEMENT; BEGIN; INSERT INTO sound VALUES (1); SAVEPOINT s;
+             DELETE FROM {}.t; {stuck}; ROLLBACK TO s; COMMIT",
+        rig.name
+    ));
+    }
+    assert_eq!(rig.assert_converges(), 30_000);
     let events = rig.source().rows::<6>("SHOW BINLOG EVENTS");
     assert!(
         events.iter().any(|event| event[5].starts_with("ROLLBACK TO")),
         "the server logged no rollback"
     );
-    if dialect == Mysql {
-        rig.sql(&format!("SET binlog_format = MIXED; BEGIN; {first}; {stuck}; ROLLBACK"));
-        daemon.finish().expect(65, &["a rollback of logged rows"]);
-    }
 }
 
 fn a_managed_service_s_heartbeats_and_short_retention_do_no_harm(dialect: Dialect) {
@@ -339,7 +331,7 @@ fn mariadb_domains_interleave_and_must_each_rise() {
     assert_eq!(rig.reader().assert_all_equal(), 5);
     insert("gtid_domain_id = 5, gtid_seq_no = 200", 5);
     insert("gtid_domain_id = 5, gtid_seq_no = 901", 6);
-    rig.rowferry("run").expect(65, &["GTID 5-1-200 is out of order", "gtid_strict_mode"]);
+    rig.rowferry("run").expect(65, &["GTID 5-1-200 is out of order", "gtid_domain_id"]);
 }
 
 #[test]

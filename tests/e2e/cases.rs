@@ -3,24 +3,30 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use rowferry_tests::database::Dialect;
+use rowferry_tests::database::{Database, Dialect};
 
-use crate::{copy_afresh, rig_on};
+use crate::{copy_afresh, rig_from};
 
 fn all_cases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")
 }
 
 fn run_case(name: &str, dialect: Dialect) {
-    let rig = rig_on(name, dialect);
-    let read = |file: &str| {
+    let read_raw = |file: &str| {
         let (step, extension) = file.split_once('.').unwrap();
         let [own, family] = [dialect.name(), dialect.pick("mysql", "postgres")]
             .map(|d| format!("{step}.{d}.{extension}"));
-        let text = [&own, &family, file]
+        [&own, &family, file]
             .iter()
-            .find_map(|file| std::fs::read_to_string(all_cases().join(name).join(file)).ok());
-        text.map(|text| {
+            .find_map(|file| std::fs::read_to_string(all_cases().join(name).join(file)).ok())
+    };
+    let server = match read_raw("server.txt") {
+        Some(flags) => Database::start(dialect, &Vec::from_iter(flags.split_whitespace())).into(),
+        None => Database::shared(dialect),
+    };
+    let rig = rig_from(name, &server);
+    let read = |file: &str| {
+        read_raw(file).map(|text| {
             text.replace("{db}", &rig.name).replace("{schema}", dialect.pick(&rig.name, "public"))
         })
     };
@@ -94,7 +100,7 @@ cases! {
         types_setting wide_rows
     ]
     mariadb Mariadb: [
-        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_minimal_image halt_misfit
+        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_indirect_statement halt_minimal_image halt_misfit
         halt_partition_dropped halt_partition_exchanged halt_partition_truncated halt_replaced
         halt_statement_format halt_swap halt_truncate harmless_ddl hidden_columns key_types names
         new_tables numbers own_types refused_settings refused_tables savepoints selection shapes strings
@@ -104,7 +110,7 @@ cases! {
         arrays basics halt_alter halt_array_bounds halt_array_dimensions halt_array_null halt_bad_date
         halt_column_replaced halt_drop halt_enum_renamed halt_far_timestamp halt_misfit halt_nan
         halt_partition_attached halt_partition_dropped halt_partition_relinked halt_partition_truncated
-        halt_replaced halt_rewritten halt_row_type halt_swap halt_truncate halt_unpublished harmless_ddl
+        halt_partition_unlogged halt_replaced halt_rewritten halt_row_type halt_swap halt_truncate halt_unpublished harmless_ddl
         hidden_columns key_types names new_tables numbers own_types partitions refused_settings
         refused_tables savepoints schemas strings times toast types_setting
     ]

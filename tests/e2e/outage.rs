@@ -124,7 +124,11 @@ fn of_the_target_for_longer_than_the_sources_would_wait_for_a_reader() {
     target.server.signal(Signal::CONT);
     for (rig, daemon) in rigs.iter().zip(daemons) {
         assert_eq!(rig.assert_converges(), 150_000);
-        assert_eq!(daemon.log().matches("following the log").count(), 1, "nothing was read twice");
+        assert_eq!(
+            daemon.log().matches("following the log from").count(),
+            1,
+            "nothing was read twice"
+        );
     }
 }
 

@@ -61,7 +61,7 @@ fn an_existing_table_is_used_as_it_is_if_it_fits() {
     assert_eq!(rig.assert_converges(), 2);
     let cql = "SELECT comment FROM system_schema.tables WHERE keyspace_name = 'fitting'";
     assert!(
-        rig.target.rows::<(String,)>(cql)[0].0.starts_with("it's mine [rowferry owner: rowferry/")
+        rig.target.rows::<(String,)>(cql)[0].0.starts_with("it's mine [rowferry owner: fitting/")
     );
 }
 

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 
 /// Far above what anything takes on a loaded machine. It only turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Runs a driver's call on the one runtime, which keeps shared connections alive among tests.
 pub fn block_on<T>(call: impl Future<Output = T>) -> T {

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use rowferry::runtime::Tokio;
 use rowferry_checkpoint::RocksStore;
 use rowferry_config::Config;
 use rowferry_model::{Error, Result};
@@ -10,7 +11,6 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::connector::{Ends, settings};
 use crate::http::MetricsServer;
-use crate::runtime::Tokio;
 use crate::{control, output, progress};
 
 pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {

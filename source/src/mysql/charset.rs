@@ -55,14 +55,18 @@ pub(super) struct Charsets(Mutex<HashMap<String, Charset>>);
 
 /// A collation's name begins with that of its character set.
 pub(super) fn charset_name(collation: &str) -> &str {
-    collation.split('_').next().unwrap_or(collation)
+    match collation.split('_').next().unwrap_or(collation) {
+        // Its name before MySQL 8.0.30.
+        "utf8" => "utf8mb3",
+        name => name,
+    }
 }
 
 impl Charset {
     /// With no collation, bytes that are wanted as text must be UTF-8.
     pub(super) async fn of(server: &Server, collation: Option<&str>) -> Result<Self> {
         let name = match collation.map(charset_name) {
-            None | Some("utf8mb4" | "utf8mb3" | "utf8" | "binary") => return Ok(Self::Utf8),
+            None | Some("utf8mb4" | "utf8mb3" | "binary") => return Ok(Self::Utf8),
             Some("utf16") => return Ok(Self::Utf16 { is_big_endian: true }),
             Some("utf16le") => return Ok(Self::Utf16 { is_big_endian: false }),
             Some("ucs2") => return Ok(Self::Wide(2)),

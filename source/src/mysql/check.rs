@@ -15,7 +15,7 @@ use super::{barrier, history, log};
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', \
     'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'gtid_mode', \
     'log_replica_updates', 'log_slave_updates', 'sync_binlog', 'binlog_expire_logs_seconds', \
-    'innodb_native_foreign_keys')";
+    'innodb_native_foreign_keys', 'wsrep_on', 'gtid_slave_pos')";
 
 const REQUIRED: [(&str, &str); 3] =
     [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("binlog_row_metadata", "FULL")];
@@ -138,11 +138,17 @@ impl Check<'_> {
         if self.variable(relaying) == "OFF" && self.is_replica().await? {
             let cause = "the source is a replica that does not log what it applies";
             self.refuse(cause.into(), format!("restart the server with {relaying}=ON"));
+        } else if !self.variable("gtid_slave_pos").is_empty() {
+            self.findings.warnings.push(
+        "the source is or was a replica: while it is one, it needs log_slave_updates=ON, and a gtid_domain_id of its own".into());
         }
         Ok(may_dump.is_some())
     }
 
     async fn is_replica(&self) -> Result<bool> {
+        if self.variable("wsrep_on") == "ON" {
+            return Ok(true);
+        }
         // MariaDB wants a further grant for the replica's status.
         let sql = self.server.flavor.pick(
             "SHOW REPLICA STATUS",

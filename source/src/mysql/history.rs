@@ -19,7 +19,9 @@ pub(super) async fn find_break(
 ) -> Result<Option<String>> {
     let other_id = checkpoint.server.as_ref().filter(|id| **id != server.id);
     match (&checkpoint.place, other_id, server.flavor) {
-        (Place::Domains(ours), _, Flavor::Mariadb) => {
+        (Place::Domains(ours), _, Flavor::Mariadb)
+            if other_id.is_none() || *ours != Domains::default() =>
+        {
             in_domains(server, ours, checkpoint.witness.as_ref().filter(|_| other_id.is_none()))
                 .await
         }

@@ -139,9 +139,8 @@ impl BinlogPosition {
 pub(super) async fn end(server: &Server, like: Option<&BinlogPosition>) -> Result<BinlogPosition> {
     if server.flavor == Flavor::Mariadb {
         let logged: String = one(server.query("SELECT @@global.gtid_binlog_pos", ()).await?)?;
-        return Ok(BinlogPosition::at(Place::Domains(
-            Domains::parse(&logged).ok_or_else(unexpected_answer)?,
-        )));
+        let place = Place::Domains(Domains::parse(&logged).ok_or_else(unexpected_answer)?);
+        return Ok(BinlogPosition { server: Some(server.id.clone()), ..BinlogPosition::at(place) });
     }
     let (gtid_mode, executed): (String, String) =
         one(server.query("SELECT @@global.gtid_mode, @@global.gtid_executed", ()).await?)?;

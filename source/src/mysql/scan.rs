@@ -55,14 +55,14 @@ impl Scanner for MysqlScanner {
         after: Option<&Bound>,
         rows: u64,
     ) -> Result<Option<Bound>> {
-        let sql = select_bound(scan, after, rows)?;
+        let sql = select_bound(self.server.flavor, scan, after, rows)?;
         let mut found = within(READ_TIMEOUT, self.conn.binary_rows(&sql.text, &sql.params)).await?;
         found.pop().map(|row| bound_from(Row::unwrap(row))).transpose()
     }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
         let readings = Reading::all(&self.server, &scan.columns, &scan.split_key).await?;
-        let sql = select_split(scan, split)?;
+        let sql = select_split(self.server.flavor, scan, split)?;
         let sent = within(READ_TIMEOUT, self.conn.execute(&sql.text, &sql.params)).await?;
         let columns = readings.into_iter().zip(sent.iter().map(|column| column.column_type()));
         Ok(Box::new(MysqlCursor { scanner: self, columns: columns.collect(), has_ended: false }))

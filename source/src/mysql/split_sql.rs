@@ -10,13 +10,13 @@ use rowferry_model::schema::KeyPart;
 use rowferry_model::{Error, Result};
 
 use super::charset::charset_name;
-use super::server::{quote, quote_table};
+use super::server::{Flavor, quote, quote_table};
 use super::temporal::clock_micros;
 use super::types::MysqlType;
 use crate::net::unexpected_answer;
 
-#[derive(Default)]
 pub(super) struct Sql {
+    flavor: Flavor,
     pub(super) text: String,
     pub(super) params: Vec<Wire>,
 }
@@ -28,11 +28,17 @@ enum Order {
     After,
 }
 
-pub(super) fn select_bound(scan: &Scan, after: Option<&Bound>, rows: u64) -> Result<Sql> {
+pub(super) fn select_bound(
+    flavor: Flavor,
+    scan: &Scan,
+    after: Option<&Bound>,
+    rows: u64,
+) -> Result<Sql> {
     let key = &scan.split_key;
     let direction = |part: &KeyPart| if part.descending { " DESC" } else { "" };
     let order: Vec<_> = key.iter().map(|part| quote(&part.column.name) + direction(part)).collect();
-    let mut sql = Sql::select(&key.iter().map(bound_text).collect::<Result<Vec<_>>>()?, scan);
+    let mut sql =
+        Sql::select(flavor, &key.iter().map(bound_text).collect::<Result<Vec<_>>>()?, scan);
     sql.range(key, after, None)?;
     sql.text += &format!(" ORDER BY {} LIMIT 1 OFFSET ?", order.join(", "));
     sql.params.push(Wire::UInt(scan.rows_in_cut(rows) - 1));
@@ -56,9 +62,9 @@ pub(super) fn bound_from(row: Vec<Wire>) -> Result<Bound> {
     row.into_iter().map(text).collect::<Result<_>>().map(Bound)
 }
 
-pub(super) fn select_split(scan: &Scan, split: &Split) -> Result<Sql> {
+pub(super) fn select_split(flavor: Flavor, scan: &Scan, split: &Split) -> Result<Sql> {
     let columns: Vec<_> = scan.columns.iter().map(|column| quote(&column.name)).collect();
-    let mut sql = Sql::select(&columns, scan);
+    let mut sql = Sql::select(flavor, &columns, scan);
     match split {
         Split::Range { after, through } => {
             sql.range(&scan.split_key, after.as_ref(), through.as_ref())?;
@@ -93,9 +99,9 @@ fn none_null(key: &[KeyPart]) -> String {
     })
 }
 
-/// An index on an ENUM serves equality only, so a side of the bound is spelt out. The first number
-/// stands twice, because MySQL sorts the table for a list of one instead of reading it in order.
-fn enum_condition(name: &str, operator: &str, bound: u64, labels: u64) -> String {
+/// An index on an ENUM serves equality only, so a side of the bound is spelt out. For a list of one
+/// the server sorts instead of reading in order, so a number that changes nothing leads the list.
+fn enum_condition(flavor: Flavor, name: &str, operator: &str, bound: u64, labels: u64) -> String {
     let numbers = match operator {
         "=" => bound..bound + 1,
         ">" => bound + 1..labels + 1,
@@ -105,7 +111,7 @@ fn enum_condition(name: &str, operator: &str, bound: u64, labels: u64) -> String
         return "FALSE".into();
     }
     let list: String = numbers.clone().map(|number| format!(", {number}")).collect();
-    format!("{name} IN ({}{list})", numbers.start)
+    format!("{name} IN ({}{list})", flavor.pick(numbers.start, labels + 1))
 }
 
 /// As text, a time such as 502:02:02 would be taken for a date.
@@ -122,13 +128,13 @@ fn damaged_bound() -> Error {
 }
 
 impl Sql {
-    fn select(expressions: &[String], scan: &Scan) -> Self {
+    fn select(flavor: Flavor, expressions: &[String], scan: &Scan) -> Self {
         let relation = match &scan.relation {
             Relation::Table(name) => quote_table(name),
             Relation::Query(query) => format!("({query}\n) AS scanned"),
         };
         let text = format!("SELECT {} FROM {relation} WHERE ", expressions.join(", "));
-        Self { text, params: Vec::new() }
+        Self { flavor, text, params: Vec::new() }
     }
 
     fn range(
@@ -178,7 +184,8 @@ impl Sql {
         let text = || Wire::from(value);
         let (operand, param) = match MysqlType::of(&part.column)? {
             MysqlType::Enum { labels, .. } => {
-                self.text += &enum_condition(&name, operator, unsigned()?, labels as u64);
+                self.text +=
+                    &enum_condition(self.flavor, &name, operator, unsigned()?, labels as u64);
                 return Ok(());
             }
             MysqlType::Int { unsigned: false, .. } => ("?".into(), Wire::Int(signed()?)),

@@ -19,8 +19,10 @@ pub(super) struct Catalog {
 
 #[derive(Deserialize)]
 pub(super) struct Publication {
-    /// Differs once it has been made again, or its options were set.
+    pub(super) id: u32,
+    /// The transaction that last set its options or its owner.
     pub(super) version: String,
+    pub(super) owner: u32,
     pub(super) comment: Option<String>,
     pub(super) has_all_tables: bool,
     pub(super) has_all_changes: bool,
@@ -57,6 +59,8 @@ pub(super) struct Part {
     pub(super) is_logged: bool,
     /// Changes when it is rewritten or truncated.
     pub(super) file: u32,
+    /// Its table of large values, if it needs one. Only a rewrite by ALTER TABLE makes a new one.
+    pub(super) toast_id: Option<u32>,
     /// The transaction that made it a partition.
     pub(super) linked_by: Option<String>,
     /// It was created as a partition, not attached.

@@ -25,6 +25,7 @@ WITH RECURSIVE
       'kind', relkind,
       'is_logged', relpersistence = 'p',
       'file', relfilenode::int8,
+      'toast_id', nullif(reltoastrelid, 0)::int8,
       'linked_by', linked_by,
       -- ATTACH PARTITION updates the columns in the very command that links the table.
       'is_born_linked', linked_by IS NOT NULL
@@ -56,7 +57,9 @@ WITH RECURSIVE
   )
 SELECT
   (SELECT json_build_object(
-    'version', format('%s:%s', oid, xmin),
+    'id', oid::int8,
+    'version', xmin::text,
+    'owner', pubowner::int8,
     'comment', obj_description(oid, 'pg_publication'),
     'has_all_tables', puballtables,
     'has_all_changes', pubinsert AND pubupdate AND pubdelete AND pubtruncate,

@@ -199,7 +199,10 @@ fn table_problems(
                 or_skip(format!("ALTER TABLE {} SET LOGGED;", part.name)),
             );
         } else if !part.has_full_identity && part.identity.is_empty() && !wanted.key.is_empty() {
-            refuse(&format!("{it} has no replica identity, {BREAKS}"), full_identity(part));
+            refuse(
+                &format!("{it} has no replica identity, {BREAKS}"),
+                wider_identity(server, catalog, table, part),
+            );
         }
         let is_held_back = |column: &&_| !is_streamed(catalog, server.facts.version, column);
         let unstreamed = table
@@ -234,7 +237,8 @@ pub(super) fn identity_covers(
     let lacks = |part: &&Part| {
         !part.identity.is_empty() && !key.iter().all(|name| part.identifies_by(name))
     };
-    let fixes: Vec<_> = senders.filter(lacks).map(full_identity).collect();
+    let fixes: Vec<_> =
+        senders.filter(lacks).map(|part| wider_identity(server, catalog, table, part)).collect();
     let problem = if !fixes.is_empty() {
         let key = Vec::from_iter(key.iter().map(String::as_str)).join(", ");
         Error::config(format!("its replica identity does not cover the target's key ({key})"))
@@ -255,8 +259,14 @@ pub(super) fn identity_covers(
     Err(problem.at(format_args!("table {}", wanted.name)))
 }
 
-fn full_identity(part: &Part) -> String {
-    format!("ALTER TABLE {} REPLICA IDENTITY FULL;", part.name)
+fn wider_identity(server: &Server, catalog: &Catalog, table: &Table, part: &Part) -> String {
+    let version = server.facts.version;
+    // From 18 on, a full identity fails every UPDATE if it holds a column that is not published.
+    let is_full_safe = version < 18_00_00
+        || table.columns.iter().all(|column| is_streamed(catalog, version, column));
+    let identity =
+        if is_full_safe { "FULL;" } else { "USING INDEX with a unique index on the target's key" };
+    format!("ALTER TABLE {} REPLICA IDENTITY {identity}", part.name)
 }
 
 impl Part {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::{Catalog, Part, Table};
 use super::position::{self, Lsn};
-use super::publication::membership;
+use super::publication::Membership;
 use super::server::Server;
 use super::types::{TEXT, VARCHAR};
 
@@ -22,7 +22,7 @@ use super::types::{TEXT, VARCHAR};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     table_id: u32,
-    membership: Option<String>,
+    membership: Option<Membership>,
     columns: BTreeMap<String, ColumnRecord>,
     meanings: BTreeMap<String, String>,
     /// The table and its partitions, by id.
@@ -39,6 +39,7 @@ struct ColumnRecord {
 #[derive(Serialize, Deserialize)]
 pub(super) struct PartRecord {
     file: u32,
+    toast_id: Option<u32>,
     linked_by: Option<String>,
     /// An attached partition was empty here, so its earlier changes come to nothing.
     pub(super) since: Lsn,
@@ -66,48 +67,70 @@ impl Record {
         let part = |part: &Part| {
             (
                 part.id,
-                PartRecord { file: part.file, linked_by: part.linked_by.clone(), since: Lsn(0) },
+                PartRecord {
+                    file: part.file,
+                    toast_id: part.toast_id,
+                    linked_by: part.linked_by.clone(),
+                    since: Lsn(0),
+                },
             )
         };
         let parts = table.parts.iter().map(part).collect();
         Ok(Self {
             table_id: table.root().id,
-            membership: membership(catalog, table),
+            membership: Membership::of(catalog, table),
             columns,
             meanings,
             parts,
         })
     }
 
+    fn is_via_root(&self) -> bool {
+        self.membership.as_ref().is_some_and(|membership| membership.is_via_root)
+    }
+
     /// What has happened since `earlier` to what was there then, if it may have changed rows.
-    fn unseen_change(&self, earlier: &Self, is_via_root: bool) -> Option<String> {
+    fn unseen_change(&self, earlier: &Self, table: &Table) -> Option<String> {
         if self.table_id != earlier.table_id {
             return Some("it was dropped and made again, or another table took its name".into());
         }
-        if self.membership != earlier.membership {
+        let memberships = self.membership.as_ref().zip(earlier.membership.as_ref());
+        if !memberships.is_some_and(|(now, before)| now.is_unbroken_since(before)) {
             return Some(
                 "its publication was dropped or altered, or left it out for a time".into(),
             );
         }
-        let mut is_rewritten = false;
-        for (id, before) in &earlier.parts {
-            match self.parts.get(id).filter(|now| now.linked_by == before.linked_by) {
-                Some(now) => is_rewritten |= now.file != before.file,
-                None => return Some("a partition was dropped or detached".into()),
-            }
+        let is_kept = |(id, before): (_, &PartRecord)| {
+            self.parts.get(id).is_some_and(|now| now.linked_by == before.linked_by)
+        };
+        if !earlier.parts.iter().all(is_kept) {
+            return Some("a partition was dropped or detached".into());
         }
-        // Through its root, the log does not show that a partition was truncated.
-        if is_rewritten && is_via_root && self.parts.len() > 1 {
-            return Some("a partition was truncated or rewritten".into());
+        let mut is_rewritten = false;
+        for leaf in table.leaves() {
+            let Some(before) =
+                earlier.parts.get(&leaf.id).filter(|before| before.file != leaf.file)
+            else {
+                continue;
+            };
+            is_rewritten = true;
+            // Through its root, the log does not show that a partition was truncated.
+            if self.is_via_root() && table.is_partitioned() {
+                return Some("a partition was truncated or rewritten".into());
+            }
+            // Only a table that a publication names is kept from being unlogged for a time.
+            let is_not_altered = leaf.toast_id.is_some() && leaf.toast_id == before.toast_id;
+            if leaf.listing.is_none() && !is_not_altered {
+                return Some(format!("{} was truncated or rewritten", leaf.name));
+            }
         }
         for (name, now) in &self.columns {
             let Some(before) = earlier.columns.get(name) else { continue };
             let is_retyped = !is_same_type(now.type_id, before.type_id);
             // VACUUM FULL rewrites but alters no column, and SET NOT NULL alters but does not rewrite.
-            if now.number != before.number
-                || is_retyped
-                || (is_rewritten && now.version != before.version)
-            {
+            let is_virtual = table.column(name).is_ok_and(|column| column.generated == "v");
+            let is_recomputed = (is_rewritten || is_virtual) && now.version != before.version;
+            if now.number != before.number || is_retyped || is_recomputed {
                 return Some(format!("column {name} was replaced, retyped or rewritten"));
             }
         }
@@ -138,21 +161,19 @@ pub(super) async fn renew(
             Error::halt(format!("table {}: {change}, which rowferry cannot follow yet", table.name))
                 .with_fix(COPY_TABLE_AFRESH)
         };
-        let is_via_root = catalog.publication.as_ref().is_some_and(|found| found.is_via_root);
-        if let Some(change) = record.unseen_change(&earlier, is_via_root) {
+        if let Some(change) = record.unseen_change(&earlier, table) {
             return Err(halt(change));
         }
         for leaf in table.leaves() {
             let since = match earlier.parts.get(&leaf.id) {
                 Some(before) => before.since,
-                None if is_born_in(table, leaf, &earlier)
-                    && !(is_via_root && leaf.file != leaf.id) =>
-                {
-                    continue;
+                None if leaf.file == leaf.id && is_born_in(table, leaf, &earlier) => continue,
+                None if leaf.file != leaf.id && record.is_via_root() => {
+                    return Err(halt("a partition was truncated or rewritten".into()));
                 }
-                None => empty_at(server, leaf).await?.ok_or_else(|| {
-                    halt(format!("the partition {} was attached with rows", leaf.name))
-                })?,
+                None => empty_at(server, leaf)
+                    .await?
+                    .ok_or_else(|| halt(format!("the partition {} came with rows", leaf.name)))?,
             };
             record.parts.entry(leaf.id).and_modify(|part| part.since = since);
         }
@@ -183,10 +204,11 @@ mod tests {
     #[test]
     fn the_form_that_state_format_2_stores_reads_whole() {
         let stored = concat!(
-            r#"{"table_id":16390,"membership":"16400:751:16401","#,
+            r#"{"table_id":16390,"membership":{"publication":16400,"listing":16401,"#,
+            r#""version":"751","owner":10,"is_via_root":false},"#,
             r#""columns":{"id":{"number":1,"type_id":23,"version":"748"}},"#,
             r#""meanings":{"label 16386":"sad"},"#,
-            r#""parts":{"16395":{"file":16399,"linked_by":"749","since":26801416}}}"#,
+            r#""parts":{"16395":{"file":16399,"toast_id":null,"linked_by":"749","since":26801416}}}"#,
         );
         let record = Record::of(&Imprint(stored.into())).unwrap();
         assert_eq!(serde_json::to_string(&record).unwrap(), stored);

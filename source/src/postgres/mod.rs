@@ -21,6 +21,7 @@ mod split_sql;
 mod types;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -40,6 +41,8 @@ pub(crate) struct Postgres {
     server: Arc<Server>,
     /// Once the log is followed.
     feedback: Mutex<Option<Arc<Feedback>>>,
+    /// No transaction that was open when the publication last changed still is.
+    has_waited: AtomicBool,
 }
 
 impl Postgres {
@@ -49,7 +52,7 @@ impl Postgres {
         publication: Option<&str>,
     ) -> Result<Self> {
         let server = Arc::new(Server::connect(endpoint, pipeline, publication).await?);
-        Ok(Self { server, feedback: Mutex::default() })
+        Ok(Self { server, feedback: Mutex::default(), has_waited: AtomicBool::new(false) })
     }
 }
 
@@ -91,9 +94,24 @@ impl Log for Postgres {
         check::identity_covers(&self.server, &catalog, table, key).map(|()| Some(imprint))
     }
 
-    async fn provide(&self, tables: &[Arc<SourceTable>]) -> Result<bool> {
-        // In this order, since the slot cannot decode what was logged before its publication.
-        Ok(publication::provide(&self.server, tables).await? | slot::provide(&self.server).await?)
+    async fn provide(&self, tables: &[Arc<SourceTable>], some_are_new: bool) -> Result<bool> {
+        let server = &*self.server;
+        let is_created = server.catalog().publication.is_none();
+        // In this order, since the slot cannot decode what was written before its publication.
+        let is_altered = publication::provide(server, tables).await?;
+        if slot::provide(server).await? {
+            self.has_waited.store(true, Relaxed);
+            return Ok(true);
+        }
+        // Making a slot waits out the transactions that began before. With an old one, we must.
+        let is_at_risk = some_are_new && server.facts.forgets_added_tables();
+        let must_wait =
+            is_created || (is_at_risk && (is_altered || !self.has_waited.load(Relaxed)));
+        if must_wait {
+            barrier::pass(server, &drop).await?;
+            self.has_waited.store(true, Relaxed);
+        }
+        Ok(is_altered || must_wait)
     }
 
     async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>> {
@@ -101,7 +119,7 @@ impl Log for Postgres {
     }
 
     async fn end(&self, _: Option<&Position>) -> Result<Position> {
-        Ok(position::end(&self.server).await?.to_position())
+        Ok(position::end(&self.server).await?.to_position(&self.server))
     }
 
     async fn flush(&self) -> Result<()> {

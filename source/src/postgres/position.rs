@@ -23,15 +23,25 @@ impl fmt::Display for Lsn {
 }
 
 impl Lsn {
-    pub(super) fn to_position(self) -> Position {
-        Position(format!("lsn={self}"))
+    pub(super) fn to_position(self, server: &Server) -> Position {
+        Position(format!("lsn={self};timeline={}", server.facts.timeline))
+    }
+
+    /// Reads the server's form.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (high, low) = text.split_once('/')?;
+        let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
+        Some(Self(half(high)? << 32 | half(low)?))
     }
 
     pub(super) fn of(position: &Position) -> Result<Self> {
+        Self::with_timeline(position).map(|(lsn, _)| lsn)
+    }
+
+    pub(super) fn with_timeline(position: &Position) -> Result<(Self, u32)> {
         let parse = || {
-            let (high, low) = position.0.strip_prefix("lsn=")?.split_once('/')?;
-            let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
-            Some(Self(half(high)? << 32 | half(low)?))
+            let (lsn, timeline) = position.0.strip_prefix("lsn=")?.split_once(";timeline=")?;
+            Some((Self::parse(lsn)?, timeline.parse().ok()?))
         };
         parse().ok_or_else(|| {
             Error::halt(format!("the state's position {position} is no WAL position"))
@@ -72,6 +82,19 @@ pub(super) async fn end(server: &Server) -> Result<Lsn> {
     Ok(Ends::read(server).await?.of_last_record())
 }
 
+/// Where this server's history left an earlier timeline, if it comes from that one at all.
+pub(super) async fn fork_from(server: &Server, timeline: u32) -> Result<Option<Lsn>> {
+    if timeline >= server.facts.timeline {
+        return Ok(None);
+    }
+    let mut conn = server.open_for_replication().await?;
+    let command = format!("TIMELINE_HISTORY {}", server.facts.timeline);
+    let file = within(QUERY_TIMEOUT, conn.rows(&command, &[])).await?.concat().pop().flatten();
+    let fork =
+        |line: &str| Lsn::parse(line.strip_prefix(&format!("{timeline}\t"))?.split('\t').next()?);
+    Ok(String::from_utf8_lossy(&file.unwrap_or_default()).lines().find_map(fork))
+}
+
 pub(super) async fn flush(server: &Server) -> Result<()> {
     let ends = Ends::read(server).await?;
     if ends.flushed >= ends.of_last_record() {
@@ -103,7 +126,7 @@ mod tests {
             let ends = Ends { inserted, flushed: Lsn(0), page_bytes: 8192, segment_bytes: SEGMENT };
             assert_eq!(ends.of_last_record(), Lsn(end));
         }
-        let position = Lsn(0x1_0000_00ff).to_position();
-        assert_eq!((position.0.as_str(), Lsn::of(&position)), ("lsn=1/FF", Ok(Lsn(0x1_0000_00ff))));
+        let stored = Position("lsn=1/FF;timeline=3".into());
+        assert_eq!(Lsn::with_timeline(&stored), Ok((Lsn(0x1_0000_00ff), 3)));
     }
 }

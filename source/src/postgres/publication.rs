@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rowferry_model::schema::SourceTable;
 use rowferry_model::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{Attribute, Catalog, Publication, Table};
 use super::server::{Server, literal, quote, quote_table};
@@ -18,16 +19,40 @@ fn is_ours(server: &Server, publication: &Publication) -> bool {
     publication.comment == Some(our_comment(server))
 }
 
-/// Identifies how the table is published, and differs once that has been interrupted. Entries for
-/// single partitions do not count, since they would miss a later one.
-pub(super) fn membership(catalog: &Catalog, table: &Table) -> Option<String> {
-    let publication = catalog.publication.as_ref()?;
-    let listing = table.schema_listing.or(table.root().listing.as_ref().map(|listing| listing.id));
-    Some(format!(
-        "{}:{}",
-        publication.version,
-        listing.or(publication.has_all_tables.then_some(0))?
-    ))
+/// How a table is published. Stored as it serialises.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Membership {
+    publication: u32,
+    /// The entry for the table or its schema, or zero for all tables.
+    listing: u32,
+    version: String,
+    owner: u32,
+    pub(super) is_via_root: bool,
+}
+
+impl Membership {
+    /// Entries for single partitions do not count, since they would miss a later one.
+    pub(super) fn of(catalog: &Catalog, table: &Table) -> Option<Self> {
+        let Publication { id, version, owner, is_via_root, has_all_tables, .. } =
+            catalog.publication.as_ref()?;
+        let listing =
+            table.schema_listing.or(table.root().listing.as_ref().map(|listing| listing.id));
+        let listing = listing.or(has_all_tables.then_some(0))?;
+        Some(Self {
+            publication: *id,
+            listing,
+            version: version.clone(),
+            owner: *owner,
+            is_via_root: *is_via_root,
+        })
+    }
+
+    /// Options that were set and set back leave only a new version, and so does a new owner.
+    pub(super) fn is_unbroken_since(&self, earlier: &Self) -> bool {
+        let entry = |of: &Self| (of.publication, of.listing, of.is_via_root);
+        entry(self) == entry(earlier)
+            && (self.version == earlier.version || self.owner != earlier.owner)
+    }
 }
 
 /// Whether the log holds the column's values, given the publication that is or will be there.
@@ -58,7 +83,7 @@ fn publishing(server: &Server, exists: bool, tables: &[&Table]) -> String {
 
 fn unpublished<'a>(catalog: &'a Catalog, tables: &[Arc<SourceTable>]) -> Vec<&'a Table> {
     let tables = tables.iter().filter_map(|table| catalog.tables.get(&table.name));
-    tables.filter(|table| membership(catalog, table).is_none()).collect()
+    tables.filter(|table| Membership::of(catalog, table).is_none()).collect()
 }
 
 /// `may_create` says whether we have CREATE on the database.

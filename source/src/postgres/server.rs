@@ -49,16 +49,28 @@ const PINNED: [(&str, &str); 21] = [
 
 const FACTS: &str = "SELECT system_identifier::text, pg_postmaster_start_time()::text AS started, \
     current_setting('server_version_num')::int AS version, quote_ident(current_user) AS role, \
-    current_setting('server_encoding') AS encoding FROM pg_control_system()";
+    current_setting('server_encoding') AS encoding, CASE WHEN pg_is_in_recovery() THEN 0 \
+    ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8 END AS timeline \
+    FROM pg_control_system()";
 
 #[derive(Deserialize, PartialEq)]
 pub(super) struct Facts {
     pub(super) system_identifier: String,
     started: String,
+    /// Rises with each promotion or recovery from a backup.
+    pub(super) timeline: u32,
     pub(super) version: u32,
     /// Quoted.
     pub(super) role: String,
     encoding: String,
+}
+
+impl Facts {
+    /// Before the minor releases of May 2025, a WAL sender that has decoded a transaction which was
+    /// open while a table was added to the publication may skip that table from then on.
+    pub(super) fn forgets_added_tables(&self) -> bool {
+        matches!(self.version, ..140_018 | 150_000..150_013 | 160_000..160_009 | 170_000..170_005)
+    }
 }
 
 pub(super) struct Server {

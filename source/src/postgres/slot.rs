@@ -50,7 +50,10 @@ pub(super) async fn problem(
             format!("give this pipeline another `name`; or, if nothing uses the slot, {drop_it}");
         return Ok(Some(Error::config(cause).with_fix(fix)));
     }
-    let Some(checkpoint) = history.position().map(Lsn::of).transpose()? else { return Ok(None) };
+    let Some((checkpoint, timeline)) = history.position().map(Lsn::with_timeline).transpose()?
+    else {
+        return Ok(None);
+    };
     let cause = match slot {
         None => format!("the replication slot {name} is gone"),
         Some(Slot { is_lost: true, .. }) => {
@@ -68,6 +71,13 @@ pub(super) async fn problem(
         }
         _ if position::end(server).await? < checkpoint => {
             format!("the source was restored: its WAL ends before our checkpoint {checkpoint}")
+        }
+        _ if timeline != server.facts.timeline
+            && position::fork_from(server, timeline).await? < Some(checkpoint) =>
+        {
+            format!(
+                "the source was promoted or restored from before our checkpoint {checkpoint}, and lacks changes that the target has"
+            )
         }
         _ => return Ok(None),
     };

@@ -81,7 +81,10 @@ impl<'a> ScanSql<'a> {
     }
 
     pub(super) fn select_bound(&self, after: Option<&Bound>, rows: u64) -> Result<String> {
-        let order = |part: &Comparand| part.column() + if part.descending { " DESC" } else { "" };
+        // With a cast, the planner would not see that the index has this order.
+        let order = |part: &Comparand| {
+            format!("scanned.{}{}", part.name, if part.descending { " DESC" } else { "" })
+        };
         Ok(format!(
             "SELECT {} FROM {} AS scanned WHERE {} ORDER BY {} OFFSET {} LIMIT 1",
             list(&self.key, Comparand::column),

@@ -1,6 +1,6 @@
 //! PostgreSQL's types. A domain counts as its base type, and what has no model type as text.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rowferry_model::schema::Type;
 use serde::Deserialize;
@@ -72,6 +72,13 @@ impl Types {
     pub(super) fn delimiter(&self, id: u32) -> u8 {
         let element = self.without_domains(id, -1).and_then(|(base, _)| self.0.get(&base.element?));
         element.map_or(b',', |element| element.delimiter as u8)
+    }
+
+    /// If it is an enum, or an array of one.
+    pub(super) fn labels(&self, id: u32) -> Option<HashSet<String>> {
+        let (base, _) = self.without_domains(id, -1)?;
+        let (base, _) = self.without_domains(base.element.unwrap_or(base.id), -1)?;
+        base.is_enum.then(|| base.meanings.iter().flat_map(BTreeMap::values).cloned().collect())
     }
 
     pub(super) fn ordering(&self, id: u32) -> Option<Ordering> {

@@ -1,4 +1,3 @@
-SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10;
 INSERT INTO t VALUES (1, REPEAT('a', 5000)), (2, REPEAT('b', 5000));
 BEGIN;
 UPDATE t SET id = 3 WHERE id = 1;

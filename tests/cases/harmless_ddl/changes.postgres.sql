@@ -13,3 +13,6 @@ CLUSTER t USING by_v;
 -- commit
 ALTER TABLE t REPLICA IDENTITY FULL;
 UPDATE t SET v = 9;
+-- compare
+RESET ROLE;
+ALTER PUBLICATION {db} OWNER TO {db}_app;

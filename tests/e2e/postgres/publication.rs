@@ -104,9 +104,7 @@ fn an_administrator_s_of_everything_brings_new_tables_and_partitions() {
         );
         assert_eq!(rig.assert_converges(), 5);
         rig.sql("TRUNCATE p1");
-        daemon
-            .finish()
-            .expect(65, &[if via_root { "a partition was truncated" } else { "TRUNCATE" }]);
+        daemon.finish().expect(65, &["table public.p: ", "cannot follow yet"]);
         assert_eq!(copy_afresh(&rig), 3);
 
         // No look at the catalogue ever sees this one.
@@ -114,6 +112,10 @@ fn an_administrator_s_of_everything_brings_new_tables_and_partitions() {
         rig.sql("DROP TABLE p2");
         if via_root {
             rig.rowferry("run").expect(65, &["a partition was made, filled, and dropped"]);
+            copy_afresh(&rig);
+            rig.sql("CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (21, 'd', 4)");
+            rig.sql("TRUNCATE p2");
+            rig.rowferry("run").expect(65, &["a partition was truncated"]);
         } else {
             rig.catch_up();
             assert_eq!(rig.reader().assert_all_equal(), 3);
@@ -166,4 +168,20 @@ fn a_table_that_we_accept_can_still_be_updated_by_its_application() {
     rig.sql("UPDATE t SET a = NULL; INSERT INTO t VALUES (2, 5)");
     rig.catch_up();
     assert_eq!(rig.reader().assert_all_equal(), 2);
+}
+
+#[test]
+fn an_enum_label_that_no_look_at_the_catalogue_saw_halts() {
+    let rig = rig("passing_label");
+    rig.sql("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, v mood[])");
+    rig.catch_up();
+    for step in [
+        "ALTER TYPE mood ADD VALUE 'gald'",
+        "INSERT INTO t VALUES (1, '{sad,gald}')",
+        "ALTER TYPE mood RENAME VALUE 'gald' TO 'glad'",
+    ] {
+        rig.sql(step);
+    }
+    rig.rowferry("run").expect(65, &["an enum's label was added, used and renamed"]);
+    assert_eq!(copy_afresh(&rig), 1);
 }

@@ -1,5 +1,8 @@
 //! The slot: what is confirmed to it, and what happens when it is not the one we left.
 
+use std::process::Command;
+
+use rowferry_tests::database::Database;
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 
@@ -57,7 +60,11 @@ fn nothing_is_confirmed_that_the_state_has_not_synced() {
             daemon.log().contains("following") && slot(&rig, "confirmed_flush_lsn") != before
         });
         daemon.kill();
-        let stored = rig.status()["position"].as_str().unwrap().replace("lsn=", "");
+        let stored = rig.status()["position"]
+            .as_str()
+            .unwrap()
+            .replace("lsn=", "")
+            .replace(";timeline=1", "");
         assert_eq!(slot(&rig, &format!("confirmed_flush_lsn <= '{stored}'")), "t", "round {round}");
     }
 }
@@ -91,6 +98,37 @@ fn a_state_restored_from_a_backup_halts() {
     rig.catch_up();
     rig.rowferry("run --state-dir backup").expect(65, &["the state is from a backup", "recopy"]);
     rig.catch_up();
+}
+
+#[test]
+fn a_promoted_server_goes_on_only_if_it_has_all_that_we_applied() {
+    let (mut source, rig) = rig_with("timelines", &[]);
+    let data: String = source.root().value("SHOW data_directory");
+    let promote_after = |source: &mut Database, script: &str| {
+        source.shut_down();
+        let script = format!("{script}; touch data/standby.signal");
+        let done =
+            Command::new("sh").args(["-ec", &script]).current_dir(format!("{data}/..")).status();
+        assert!(done.unwrap().success());
+        source.server.resume();
+        source.await_ready();
+        rig.rowferry("check").expect(78, &["the source is a standby"]);
+        source.root().run("SELECT pg_promote()");
+    };
+    numbered_table(&rig, "t", 3);
+    rig.catch_up();
+    promote_after(&mut source, "cp -a data earlier");
+    rig.sql("DELETE FROM t WHERE id = 1");
+    assert!(!rig.catch_up().expect(0, &["timeline=2"]).stderr.contains("copied"));
+    assert_eq!(rig.reader().assert_all_equal(), 2);
+
+    // Its slot is behind our checkpoint, and its WAL grows past it, but in another history.
+    promote_after(
+        &mut source,
+        "cp -a data/pg_wal/*.history earlier/pg_wal; rm -r data; mv earlier data",
+    );
+    rig.source().fill("t", 10..5000, "n, n, repeat('x', 200)");
+    rig.rowferry("run").expect(65, &["promoted or restored from before our checkpoint", "recopy"]);
 }
 
 #[test]

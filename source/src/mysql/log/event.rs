@@ -195,7 +195,7 @@ fn mariadb_begin(header: Header, mut body: Input<'_>) -> Result<Begin> {
         id: TransactionId::Domain(DomainGtid { domain, server: header.server_id, number }),
         committed_at: WallTime(i64::from(header.seconds) * MICROS_PER_SECOND),
         has_body,
-        // MariaDB logs a whole transaction that it rolls back, if that changed a MyISAM table too.
+        // MariaDB logs a whole transaction that it rolls back, if a part of it cannot be undone.
         is_undecided: has_body,
     })
 }

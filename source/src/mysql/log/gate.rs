@@ -16,6 +16,14 @@ use super::statement::Statement;
 use crate::mysql::position::FilePlace;
 use crate::wire::malformed;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Concern {
+    None,
+    /// Only tables of our database that are not selected now.
+    Database,
+    Tables,
+}
+
 /// The changes of a transaction that were held back. Changes are numbered from its start.
 pub(super) struct Held {
     /// Where the transaction starts in the binlog.
@@ -25,7 +33,7 @@ pub(super) struct Held {
     /// The others with their numbers, unless they were too large to keep.
     pub(super) kept: Option<Vec<(usize, Event)>>,
     kept_bytes: usize,
-    concerns_us: bool,
+    concern: Concern,
 }
 
 pub(super) enum Ending {
@@ -87,12 +95,12 @@ impl Gate {
         self.open.is_some()
     }
 
-    /// `start` gives the event's place, and `concerns_us` judges a change.
+    /// `start` gives the event's place, and `concern` judges a change.
     pub(super) fn accept(
         &mut self,
         event: &Event,
         start: impl FnOnce() -> FilePlace,
-        concerns_us: impl FnOnce(&Event) -> bool,
+        concern: impl FnOnce(&Event) -> Concern,
     ) -> Result<Step> {
         let open = match (event, &mut self.open) {
             (Event::Nothing, _) => return Ok(Step::default()),
@@ -113,7 +121,7 @@ impl Gate {
             _ if is_change(event) => {
                 match &mut open.held {
                     Some(held) => {
-                        held.add(open.changes, event, concerns_us(event), &mut self.room_bytes)
+                        held.add(open.changes, event, concern(event), &mut self.room_bytes)
                     }
                     None => step.passes = true,
                 }
@@ -137,11 +145,14 @@ impl Gate {
 
     fn end(&mut self, open: Open, event: &Event, statement: Option<&Statement>) -> Result<Ending> {
         let mut held = open.held;
-        if let Some(foreign) = held.take_if(|held| !held.concerns_us) {
+        // By the time that a prepared transaction is decided, more tables may be selected.
+        let is_prepared = matches!(event, Event::XaPrepare { is_committed_too: false });
+        let least = if is_prepared { Concern::Database } else { Concern::Tables };
+        if let Some(foreign) = held.take_if(|held| held.concern < least) {
             self.room_bytes += foreign.kept_bytes;
         }
-        let ending = match (event, statement) {
-            (Event::XaPrepare { is_committed_too: false }, _) => {
+        let ending = match statement {
+            _ if is_prepared => {
                 let (xid, concerns_us) = (open.xid.ok_or_else(malformed)?, held.is_some());
                 if let Some(held) = held.as_mut().filter(|_| self.room_bytes < self.reserved_bytes)
                 {
@@ -150,15 +161,15 @@ impl Gate {
                 self.prepared.extend(held.take().map(|held| (xid.clone(), held)));
                 return Ok(Ending::XaPrepared { xid, concerns_us });
             }
-            (_, Some(Statement::XaCommit(xid))) => {
+            Some(Statement::XaCommit(xid)) => {
                 held = self.prepared.remove(xid);
                 held.is_none().then(|| Ending::XaCommit(xid.clone()))
             }
-            (_, Some(Statement::XaRollback(xid))) => {
+            Some(Statement::XaRollback(xid)) => {
                 held = self.prepared.remove(xid);
                 Some(Ending::XaRollback(xid.clone()))
             }
-            (_, Some(Statement::Rollback)) => Some(Ending::Rollback),
+            Some(Statement::Rollback) => Some(Ending::Rollback),
             _ => None,
         };
         self.room_bytes += held.as_ref().map_or(0, |held| held.kept_bytes);
@@ -177,7 +188,7 @@ impl Open {
             left_out: Vec::from_iter(Some(0..self.changes)),
             kept: Some(Vec::new()),
             kept_bytes: 0,
-            concerns_us: false,
+            concern: Concern::None,
         });
     }
 
@@ -207,8 +218,8 @@ impl Open {
 }
 
 impl Held {
-    fn add(&mut self, number: usize, event: &Event, concerns_us: bool, room_bytes: &mut usize) {
-        self.concerns_us |= concerns_us;
+    fn add(&mut self, number: usize, event: &Event, concern: Concern, room_bytes: &mut usize) {
+        self.concern = self.concern.max(concern);
         let Some(kept) = &mut self.kept else { return };
         let (event, size) = event.detached();
         if size <= *room_bytes {

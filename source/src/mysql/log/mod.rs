@@ -114,11 +114,8 @@ impl BinlogReader {
         };
         let (event, stream, scope) =
             (event?.ok_or_else(dump_ended)?, &self.stream, &self.interpreter.scope);
-        let step = self.gate.accept(
-            &event,
-            || stream.event_start(),
-            |change| scope.may_concern(change),
-        )?;
+        let step =
+            self.gate.accept(&event, || stream.event_start(), |change| scope.concern(change))?;
         match event {
             Event::Begin(begin) => {
                 let here = self.progress.begin(begin.id, stream.event_start())?;

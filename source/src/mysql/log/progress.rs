@@ -52,10 +52,12 @@ impl Progress {
     pub(super) fn begin(&self, id: TransactionId, start: FilePlace) -> Result<Here> {
         let here = Here { id, start };
         match (&here.id, &self.boundary.place) {
-            (TransactionId::Domain(gtid), place) if here.is_before(place) => {
-                Err(Error::halt(format!("the binlog's GTID {gtid} is out of order in its domain"))
-                    .with_fix(format!("SET GLOBAL gtid_strict_mode = ON; then, {COPY_ALL_AFRESH}")))
-            }
+            (TransactionId::Domain(gtid), place) if here.is_before(place) => Err(Error::halt(
+                format!("the binlog's GTID {gtid} is out of order in its domain"),
+            )
+            .with_fix(format!(
+                "give each server that takes writes its own gtid_domain_id; then, {COPY_ALL_AFRESH}"
+            ))),
             _ => Ok(here),
         }
     }

@@ -113,7 +113,7 @@ impl Search {
         while !stream.at().covers(end) || gate.is_in_transaction() {
             let event = next(&mut stream).await?;
             match gate
-                .accept(&event, || stream.event_start(), |change| scope.may_concern(change))?
+                .accept(&event, || stream.event_start(), |change| scope.concern(change))?
                 .ending
             {
                 Some(Ending::XaPrepared { xid, concerns_us: false }) => drop(foreign.insert(xid)),

@@ -13,15 +13,17 @@ use rowferry_model::selection::Selection;
 use rowferry_model::{Error, Result};
 
 use super::event::{Event, Query, take_names};
+use super::gate::Concern;
 use super::progress::Here;
 use super::statement::Statement;
 use super::status_vars::Reach;
 use super::tokens::Name;
 use crate::mysql::position::{BinlogPosition, Place};
-use crate::mysql::server::Server;
+use crate::mysql::server::{Flavor, Server};
 use crate::wire::Input;
 
 pub(super) struct Scope {
+    flavor: Flavor,
     database: String,
     ignore_case: bool,
     tables: Vec<(Arc<SourceTable>, Place)>,
@@ -33,6 +35,7 @@ pub(super) struct Scope {
 impl Scope {
     pub(super) fn new(server: &Server, subscription: Subscription) -> Result<Self> {
         let mut scope = Self {
+            flavor: server.flavor,
             database: server.database.clone(),
             ignore_case: server.names_ignore_case,
             tables: Vec::new(),
@@ -51,14 +54,21 @@ impl Scope {
         &self.tables[index].0
     }
 
-    /// Whether a change could matter to us, at any place in the log.
-    pub(super) fn may_concern(&self, change: &Event) -> bool {
+    /// How far a change could matter to us, at any place in the log.
+    pub(super) fn concern(&self, change: &Event) -> Concern {
         match change {
-            Event::TableMap(_, body) => take_names(&mut Input(body))
-                .ok()
-                .is_none_or(|[database, _]| self.is_our_database(&database)),
-            Event::Query(query) => query.statement != Statement::Harmless,
-            _ => false,
+            Event::TableMap(_, body) => match take_names(&mut Input(body)) {
+                Ok([database, _]) if !self.is_our_database(&database) => Concern::None,
+                Ok([_, table])
+                    if self.index_of(&table).is_none()
+                        && !self.selection.selects(&self.named_here(&table)) =>
+                {
+                    Concern::Database
+                }
+                _ => Concern::Tables,
+            },
+            Event::Query(query) if query.statement != Statement::Harmless => Concern::Tables,
+            _ => Concern::None,
         }
     }
 
@@ -107,12 +117,21 @@ impl Scope {
             Statement::DropsDatabase(name) if self.is_our_database(name) => {
                 self.refuse_for_all("DROP DATABASE", here)
             }
-            Statement::Other { verb, names } => {
+            Statement::Other { verb, target, names } => {
                 let is_ours = |name: &String| self.is_our_database(name);
                 let reaches_us = match reach {
                     Reach::Databases(databases) => databases.iter().any(is_ours),
                     Reach::Anywhere => true,
-                    Reach::Unrecorded => self.is_our_database(default) || names.iter().any(is_ours),
+                    Reach::Unrecorded => {
+                        // MariaDB never says where triggers led, so only a service's own bookkeeping is trusted.
+                        let is_bookkeeping = target.as_ref().is_some_and(|(database, table)| {
+                            database.as_ref().unwrap_or(default) == "mysql"
+                                || table.contains("heartbeat")
+                        });
+                        self.is_our_database(default)
+                            || names.iter().any(is_ours)
+                            || (self.flavor == Flavor::Mariadb && !is_bookkeeping)
+                    }
                 };
                 if !reaches_us {
                     return Ok(());
@@ -162,7 +181,7 @@ impl Scope {
     }
 
     fn unplanned(&self, name: &str, here: &Here) -> Option<TableName> {
-        let table = TableName { schema: self.database.clone(), name: self.fold(name) };
+        let table = self.named_here(name);
         (!here.is_before(&self.planned_at) && self.selection.selects(&table)).then_some(table)
     }
 
@@ -179,6 +198,10 @@ impl Scope {
             }
         }
         found
+    }
+
+    fn named_here(&self, name: &str) -> TableName {
+        TableName { schema: self.database.clone(), name: self.fold(name) }
     }
 
     fn index_of(&self, name: &str) -> Option<usize> {

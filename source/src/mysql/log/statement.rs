@@ -27,6 +27,8 @@ pub(super) enum Statement {
     /// May change rows anywhere that its `names` lead.
     Other {
         verb: String,
+        /// The first table that it writes, if it is a plain INSERT, REPLACE, UPDATE or DELETE.
+        target: Option<Name>,
         names: Vec<String>,
     },
 }
@@ -67,7 +69,11 @@ pub(super) fn classify(sql: &str) -> Statement {
     }
     known(&verb, rest).unwrap_or_else(|| {
         let names = tokens.iter().filter_map(|token| token.text().map(str::to_owned));
-        Statement::Other { verb, names: names.collect() }
+        rest.skip(&["LOW_PRIORITY", "IGNORE", "INTO", "FROM"]);
+        let target = rest
+            .name()
+            .filter(|_| ["INSERT", "REPLACE", "UPDATE", "DELETE"].contains(&verb.as_str()));
+        Statement::Other { verb, target, names: names.collect() }
     })
 }
 
@@ -93,7 +99,7 @@ fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
                     Some(Statement::CreatesTable(rest.name()?))
                 }
                 ("ALTER", "TABLE") => changes(altered_tables(rest)?),
-                ("DROP" | "RENAME", "TABLE" | "TABLES") => {
+                ("REPLACE", "TABLE" | "SEQUENCE") | ("DROP" | "RENAME", "TABLE" | "TABLES") => {
                     rest.skip(&["IF", "EXISTS"]);
                     changes(rest.names()?)
                 }
@@ -103,7 +109,7 @@ fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
                     rest.skip(&["ON"]);
                     changes(vec![rest.name()?])
                 }
-                ("DROP", "DATABASE" | "SCHEMA") => {
+                ("DROP" | "REPLACE", "DATABASE" | "SCHEMA") => {
                     rest.skip(&["IF", "EXISTS"]);
                     Some(Statement::DropsDatabase(rest.name()?.1))
                 }
@@ -116,20 +122,20 @@ fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
     }
 }
 
-/// Passes over the words before the kind of object. To replace a table or database is to drop it.
+/// Passes over the words before the kind of object.  CREATE OR REPLACE counts as a verb of its own.
 fn replacing<'a>(verb: &'a str, rest: &mut Tokens<'_>) -> &'a str {
     let replaces = rest.skip(&["OR", "REPLACE"]);
     rest.skip(&["ONLINE", "IGNORE"]);
-    if replaces && { *rest }.skip(&["TABLE", "DATABASE", "SCHEMA"]) { "DROP" } else { verb }
+    if replaces { "REPLACE" } else { verb }
 }
 
 /// The word after CREATE, ALTER, DROP or RENAME, when no replicated table's rows can change.
 #[rustfmt::skip]
-const OBJECTS_WITHOUT_ROWS: [&str; 27] = [
+const OBJECTS_WITHOUT_ROWS: [&str; 28] = [
     "ALGORITHM", "DATABASE", "DEFINER", "EVENT", "FULLTEXT", "FUNCTION", "INDEX", "INSTANCE",
     "LIBRARY", "LOGFILE", "PACKAGE", "PROCEDURE", "RESOURCE", "ROLE", "SCHEMA", "SERVER", "SPATIAL",
     "SQL", "TABLESPACE", "TEMPORARY", "TRIGGER", "UNDO", "UNIQUE", "USER", "VIEW", "AGGREGATE",
-    "SEQUENCE",
+    "SEQUENCE", "VECTOR",
 ];
 
 /// The table itself, its new name, and the table that it exchanges a partition with.
@@ -177,6 +183,7 @@ mod tests {
             ),
             ("DROP INDEX `PRIMARY` ON café", &["café"]),
             ("CREATE OR REPLACE TABLE t (id INT)", &["t"]),
+            ("CREATE OR REPLACE SEQUENCE t", &["t"]),
             ("ALTER ONLINE IGNORE TABLE IF EXISTS t ADD UNIQUE (a)", &["t"]),
             ("SET STATEMENT max_statement_time = 5 FOR TRUNCATE t", &["t"]),
             ("/*M!100300 RENAME TABLE a WAIT 5 TO b, t NOWAIT TO c */", &["a", "b", "t", "c"]),

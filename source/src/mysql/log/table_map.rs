@@ -238,7 +238,7 @@ impl<'a> Details<'a> {
     }
 
     fn note_charset(&mut self, collation: usize) {
-        self.charset = self.collations.charsets.get(&collation).map(String::as_str);
+        self.charset = self.collations.charsets.get(&collation).map(|name| charset_name(name));
     }
 
     fn next_string(&mut self) -> Result<MysqlType> {

@@ -40,7 +40,7 @@ impl LookUps {
         let Some(followed) = changes.first().map(|first| first.layout.followed.clone()) else {
             return Ok(());
         };
-        let mut transactions: Vec<_> = changes.iter().map(|change| change.transaction).collect();
+        let mut transactions: Vec<_> = changes.iter().map(|change| change.transaction.id).collect();
         transactions.dedup();
         wait_until_visible(server, &transactions).await?;
 

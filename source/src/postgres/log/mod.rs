@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use rowferry_model::error::COPY_ALL_AFRESH;
-use rowferry_model::log::{History, LogBatch, LogReader, Subscription};
+use rowferry_model::log::{History, LogBatch, LogReader, Op, Subscription};
 use rowferry_model::time::WallTime;
 use rowferry_model::{Error, ErrorKind, Result};
 
@@ -31,7 +31,7 @@ use super::position::Lsn;
 use super::server::{Server, quote};
 use super::slot;
 use crate::batch::Batcher;
-use crate::net::{Inbox, QUERY_TIMEOUT, READ_TIMEOUT, unexpected_answer, within};
+use crate::net::{Inbox, QUERY_TIMEOUT, unexpected_answer, within};
 use crate::wire::malformed;
 
 const QUEUE_BYTES: usize = 256 << 10;
@@ -55,6 +55,10 @@ pub(super) struct WalReader {
     /// At the queue's back: the transaction that is arriving, and the last boundary.
     arriving: Option<Transaction>,
     reached: Lsn,
+    /// Where to go on with a new sender, since this one may have come to skip an added table.
+    restart_at: Option<Lsn>,
+    /// Every enum label that was in use before this is in our catalogue, unless it was renamed.
+    planned_at: Lsn,
     queue: VecDeque<Item>,
     /// Held back until the queue has been delivered.
     failure: Option<Error>,
@@ -84,12 +88,18 @@ pub(super) async fn open(
     // The server starts silently at the slot's own position if that is later. Now it cannot move.
     let found = slot::find(server).await?;
     if let Some(problem) =
-        slot::problem(server, found.as_ref(), History::From(&from.to_position())).await?
+        slot::problem(server, found.as_ref(), History::From(&from.to_position(server))).await?
     {
         return Err(problem);
     }
     started?.ok_or_else(unexpected_answer)?;
 
+    let starts = subscription
+        .tables
+        .iter()
+        .map(|table| Lsn::of(&table.since))
+        .collect::<Result<Vec<_>>>()?;
+    let first_added = starts.into_iter().filter(|&since| since > from).min();
     let Conn { inbox, outbox } = conn;
     let (feedback, heartbeat) = Feedback::start(outbox);
     let reader = WalReader {
@@ -101,6 +111,8 @@ pub(super) async fn open(
         is_caught_up: subscription.is_caught_up,
         arriving: None,
         reached: from,
+        restart_at: first_added.filter(|_| server.facts.forgets_added_tables()),
+        planned_at: Lsn::of(&subscription.planned_at)?,
         queue: VecDeque::new(),
         failure: None,
         delivering: None,
@@ -114,8 +126,7 @@ pub(super) async fn open(
 impl WalReader {
     /// Waits for one message, and takes those that have already arrived behind it.
     async fn fill_queue(&mut self) -> Result<()> {
-        let (mut message, mut bytes) =
-            (Some(within(READ_TIMEOUT, self.wait_for_message()).await?), 0);
+        let (mut message, mut bytes) = (Some(self.wait_for_message().await?), 0);
         while let Some((tag, data)) = message {
             if tag != tag::COPY_DATA {
                 return Err(Error::retry("the source ended the WAL stream"));
@@ -145,6 +156,16 @@ impl WalReader {
     }
 
     async fn enqueue(&mut self, message: Message) -> Result<()> {
+        if let (Message::Begin(Transaction { commit: next, .. }) | Message::Keepalive(next), None) =
+            (&message, self.arriving)
+            && let Some(restart_at) = self.restart_at.filter(|restart_at| next >= restart_at)
+        {
+            self.queue.push_back(Item::Boundary(restart_at.max(self.reached)));
+            return Err(Error::new(
+                ErrorKind::Replan,
+                "the log has reached an added table, which needs a new WAL sender on this minor release",
+            ));
+        }
         match (message, self.arriving) {
             (Message::Begin(transaction), None) => {
                 self.arriving = Some(transaction);
@@ -161,9 +182,8 @@ impl WalReader {
                     self.relations.layout(&self.server, change.relation, transaction).await?
                 {
                     let table = layout.followed.index;
-                    let pending = Pending::new(layout, transaction.id, change, || {
-                        (self.is_caught_up)(table)
-                    })?;
+                    let pending =
+                        Pending::new(layout, transaction, change, || (self.is_caught_up)(table))?;
                     self.queue.push_back(Item::Change(pending));
                 }
             }
@@ -174,6 +194,25 @@ impl WalReader {
             _ => return Err(malformed()),
         }
         Ok(())
+    }
+
+    fn deliver(&mut self, change: &Pending) -> Result<()> {
+        let followed = &change.layout.followed;
+        let has_known_labels =
+            self.batcher.append(followed.index, followed.readings.len(), |changes| {
+                change.deliver(&mut self.scratch, changes);
+                changes.ops.last() == Some(&Op::Delete) || followed.has_known_labels(&changes.rows)
+            });
+        match has_known_labels {
+            true => Ok(()),
+            false if change.transaction.commit < self.planned_at => {
+                Err(followed.halt("an enum's label was added, used and renamed"))
+            }
+            false => Err(Error::new(
+                ErrorKind::Replan,
+                format!("table {} uses a new enum label", followed.table.name),
+            )),
+        }
     }
 
     /// Completes the queue's first change, if it needs that, and later ones of its table.
@@ -213,15 +252,17 @@ impl LogReader for WalReader {
                     self.batcher.include(committed_at);
                 }
                 Some(Item::Change(change)) => {
-                    let followed = &change.layout.followed;
-                    self.batcher.append(followed.index, followed.readings.len(), |changes| {
-                        change.deliver(&mut self.scratch, changes);
-                    });
+                    if let Err(failure) = self.deliver(&change) {
+                        self.queue.clear();
+                        self.failure = Some(failure);
+                    }
                 }
                 Some(Item::Boundary(end)) => (self.delivering, boundary) = (None, Some(end)),
                 None => break,
             }
         }
-        Ok(self.batcher.take(boundary.map(Lsn::to_position), self.delivering))
+        Ok(self
+            .batcher
+            .take(boundary.map(|end: Lsn| end.to_position(&self.server)), self.delivering))
     }
 }

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::{Result, Rows};
 
-use super::message::{Cell, Change, Tuple};
+use super::message::{Cell, Change, Transaction, Tuple};
 use super::relations::{Layout, Place};
 use crate::postgres::decode::Scratch;
 use crate::wire::malformed;
 
 pub(super) struct Pending {
     pub(super) layout: Arc<Layout>,
-    pub(super) transaction: u32,
+    pub(super) transaction: Transaction,
     change: Change,
     /// Our columns that must be looked up, in order. Emptied once they have been.
     pub(super) missing: Vec<usize>,
@@ -55,7 +55,7 @@ impl<'a> Images<'a> {
 impl Pending {
     pub(super) fn new(
         layout: Arc<Layout>,
-        transaction: u32,
+        transaction: Transaction,
         change: Change,
         is_caught_up: impl FnOnce() -> bool,
     ) -> Result<Self> {

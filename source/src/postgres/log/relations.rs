@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::SubscribedTable;
-use rowferry_model::schema::SourceTable;
-use rowferry_model::{Error, ErrorKind, Result};
+use rowferry_model::schema::{Column, SourceTable};
+use rowferry_model::{Error, ErrorKind, Result, Rows, Value};
 
 use super::message::{Relation, Transaction};
 use crate::postgres::barrier::wait_until_visible;
@@ -31,6 +31,8 @@ pub(super) struct Followed {
     pub(super) key: Vec<Comparand>,
     /// By column: its type, and whether it is generated.
     attributes: Vec<(u32, bool)>,
+    /// The columns that hold an enum or an array of one, with its labels.
+    labels: Vec<(usize, HashSet<String>)>,
     id: u32,
     is_partitioned: bool,
 }
@@ -77,19 +79,35 @@ impl Followed {
         let attributes = wanted.columns.iter().map(|column| {
             table.column(&column.name).map(|found| (found.type_id, !found.generated.is_empty()))
         });
+        let attributes: Vec<_> = attributes.collect::<Result<_>>()?;
+        let labels = |(at, column): (usize, &Column)| {
+            Some((at, catalog.types.labels(attributes[at].0).filter(|_| column.read_as.is_none())?))
+        };
         Ok(Self {
             index,
+            labels: wanted.columns.iter().enumerate().filter_map(labels).collect(),
             table: wanted.clone(),
             readings: Reading::all(catalog, Some(table), &wanted.columns)?,
             from: table.for_select(),
             key: Comparand::all(catalog, Some(table), &wanted.key)?,
-            attributes: attributes.collect::<Result<_>>()?,
+            attributes,
             id: table.root().id,
             is_partitioned: table.is_partitioned(),
         })
     }
 
-    fn halt(&self, cause: &str) -> Error {
+    /// Whether the last row's enum values are all in the catalogue. The log has a label as it was then.
+    pub(super) fn has_known_labels(&self, rows: &Rows) -> bool {
+        self.labels.iter().all(|(column, labels)| {
+            let is_known = |value| !matches!(value, Value::Text(label) if !labels.contains(label));
+            match rows.get(rows.len() - 1, *column) {
+                Value::List(list) => list.iter().all(is_known),
+                value => is_known(value),
+            }
+        })
+    }
+
+    pub(super) fn halt(&self, cause: &str) -> Error {
         Error::halt(format!("table {}: {cause}, which rowferry cannot follow yet", self.table.name))
             .with_fix(COPY_TABLE_AFRESH)
     }

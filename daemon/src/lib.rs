@@ -1,0 +1,3 @@
+//! The part of the daemon that the benchmarks share.
+
+pub mod runtime;

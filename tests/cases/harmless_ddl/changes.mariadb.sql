@@ -1,0 +1,15 @@
+CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY);
+CREATE INDEX by_v ON t (v);
+ANALYZE TABLE t;
+OPTIMIZE TABLE t;
+CREATE TRIGGER twice BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v * 2;
+CREATE TABLE _t_gho LIKE t;
+INSERT INTO _t_gho SELECT * FROM t;
+DROP TABLE _t_gho;
+CREATE DATABASE harmless_elsewhere;
+CREATE TABLE harmless_elsewhere.t (id INT);
+TRUNCATE harmless_elsewhere.t;
+CREATE OR REPLACE VIEW harmless_elsewhere.front AS SELECT * FROM t;
+DROP DATABASE harmless_elsewhere;
+FLUSH BINARY LOGS;
+INSERT INTO t VALUES (2, 2);
