@@ -28,7 +28,7 @@ pub(crate) fn run(servers: &Servers) {
         std::thread::sleep(Duration::from_millis(30 + id as u64 * 37 % 200));
         source.run(&format!("INSERT INTO t VALUES ({id})"));
         let committed = Instant::now();
-        let read = format!("SELECT id FROM idle.t WHERE id = {id}");
+        let read = format!("SELECT id FROM {}.t WHERE id = {id}", rig.name);
         while rig.target.rows::<(i32,)>(&read).is_empty() {
             assert!(committed.elapsed() < rowferry_tests::PATIENCE, "change {id} never arrived");
         }

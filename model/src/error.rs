@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// An outage or overload. The same call may succeed later.
     Retry,
-    /// The set of source tables changed, so the plan must be made again.
+    /// The source's tables changed, so the plan must be made again.
     Replan,
     /// One row cannot be carried to the target.
     BadRow,

@@ -54,7 +54,7 @@ impl From<&SourceTable> for Scan {
     }
 }
 
-/// A value of the split key, part by part, in a form private to the source. Only the server
+/// A value of the split key, or a place on disk, in a form private to the source. Only the server
 /// compares bounds, since only it knows its collations.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bound(pub Vec<String>);
@@ -98,6 +98,12 @@ pub trait Scanner: Send {
         after: Option<&Bound>,
         rows: u64,
     ) -> Result<Option<Bound>>;
+
+    /// Whether a bound of an earlier copy still lies among the same rows. If one stops doing so
+    /// while this scanner works, it fails with [`ErrorKind::Replan`](crate::ErrorKind::Replan).
+    async fn still_holds(&mut self, _scan: &Scan, _bound: &Bound) -> Result<bool> {
+        Ok(true)
+    }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>>;
 }

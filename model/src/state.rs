@@ -39,6 +39,14 @@ pub struct CopyProgress {
 }
 
 impl CopyProgress {
+    pub fn bounds(&self) -> impl Iterator<Item = &Bound> {
+        let ends = self.unfinished.iter().flat_map(|split| match split {
+            Split::Range { after, through } => [after.as_ref(), through.as_ref()],
+            Split::Nulls => [None, None],
+        });
+        ends.flatten().chain(&self.planned_through)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.planned_all && self.unfinished.is_empty()
     }

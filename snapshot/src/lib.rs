@@ -1,6 +1,6 @@
 //! The parallel copy: cuts tables into splits and reads them with a pool of workers.
 //!
-//! Splits are cut one at a time, as workers need them, by asking the server for the key so many
+//! Splits are cut one at a time, as workers need them, by asking the server for the place so many
 //! rows further on. That balances any key, however sparse or skewed, and trusts no statistics.
 
 mod planner;
@@ -40,11 +40,26 @@ pub trait Output: Send + Sync {
 /// Copies `jobs` with one worker for each scanner. The first error cancels all of them.
 pub async fn copy(
     runtime: &(dyn Runtime + 'static),
-    scanners: Vec<Box<dyn Scanner>>,
-    jobs: Vec<Job>,
+    mut scanners: Vec<Box<dyn Scanner>>,
+    mut jobs: Vec<Job>,
     output: Arc<dyn Output>,
 ) -> Result<()> {
+    if let Some(scanner) = scanners.first_mut() {
+        for job in &mut jobs {
+            start_over_if_moved(&mut **scanner, job).await?;
+        }
+    }
     let pool = Arc::new(Pool::new(jobs, output));
     let workers = scanners.into_iter().map(|scanner| runtime.task(pool.clone().work(scanner)));
     workers.collect::<FuturesUnordered<_>>().try_collect().await
+}
+
+async fn start_over_if_moved(scanner: &mut dyn Scanner, job: &mut Job) -> Result<()> {
+    for bound in job.progress.bounds().cloned().collect::<Vec<_>>() {
+        if !scanner.still_holds(&job.scan, &bound).await? {
+            job.progress = CopyProgress::default();
+            break;
+        }
+    }
+    Ok(())
 }

@@ -59,6 +59,7 @@ fn run_case(name: &str, dialect: Dialect) {
     }
     if let Some((phrases, last_step)) = halt {
         run(last_step);
+        assert_ne!(rig.rowferry("wait --timeout 1s").code, 0, "wait must not pass it");
         daemon.finish().expect(65, &phrases.lines().collect::<Vec<_>>());
         assert_eq!(rig.status()["state"], "halted");
         assert_ne!(rig.rowferry("run --until-caught-up").code, 0, "a restart must not pass it");

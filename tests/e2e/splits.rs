@@ -139,10 +139,10 @@ fn read(scanner: &mut dyn Scanner, scan: &Scan, split: &Split) -> Vec<i64> {
     })
 }
 
-fn read_in_ranges(scanner: &mut dyn Scanner, scan: &Scan) -> Vec<Vec<i64>> {
+fn read_in_ranges(scanner: &mut dyn Scanner, scan: &Scan, rows: u64) -> Vec<Vec<i64>> {
     let (mut splits, mut after) = (Vec::new(), None);
     while splits.len() <= ROWS as usize {
-        let through = block_on(scanner.bound_after(scan, after.as_ref(), SPLIT_ROWS)).unwrap();
+        let through = block_on(scanner.bound_after(scan, after.as_ref(), rows)).unwrap();
         splits.push(read(scanner, scan, &Split::Range { after, through: through.clone() }));
         if through.is_none() {
             break;
@@ -193,8 +193,19 @@ fn any_key_gives_even_splits_that_hold_each_row_once(dialect: Dialect) {
         source.run(&format!("CREATE TABLE t{at:02} (number INT, {columns}, PRIMARY KEY ({key}))"));
         source.fill(&format!("t{at:02}"), 0..ROWS, &format!("n, {values}"));
     }
+    if dialect == Postgres {
+        // With rights to single columns only, its tables are cut by key too.
+        rig.admin(&format!(
+            "REVOKE {0}_app FROM {0}; DO $$ DECLARE c record; BEGIN
+           FOR c IN SELECT * FROM information_schema.columns WHERE table_schema = 'public' LOOP
+             EXECUTE format('GRANT SELECT (%I) ON %I TO {0}', c.column_name, c.table_name);
+           END LOOP; END $$",
+            rig.name
+        ));
+    }
     let (scans, mut scanner) = open(&rig, Isolation::PerSplit);
-    let all_splits: Vec<_> = scans.iter().map(|scan| read_in_ranges(&mut *scanner, scan)).collect();
+    let all_splits: Vec<_> =
+        scans.iter().map(|scan| read_in_ranges(&mut *scanner, scan, SPLIT_ROWS)).collect();
     // PostgreSQL may report what a connection read only as it ends.
     drop(scanner);
     let mut faults = Vec::new();
@@ -212,6 +223,31 @@ fn any_key_gives_even_splits_that_hold_each_row_once(dialect: Dialect) {
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
+fn skewed_and_sparse_keys_give_balanced_splits(dialect: Dialect) {
+    let rig = rig_on("balanced", dialect);
+    let mut source = rig.source();
+    let highest = dialect.pick(u64::MAX, i64::MAX as u64);
+    source.run(&format!(
+        "CREATE TABLE ids (number INT, k {} PRIMARY KEY); INSERT INTO ids VALUES (0, {highest});
+         CREATE TABLE tenants (number INT, tenant INT, PRIMARY KEY (tenant, number)){}",
+        dialect.pick("BIGINT UNSIGNED", "int8"),
+        dialect.pick("", " PARTITION BY LIST (tenant); CREATE TABLE large PARTITION OF tenants FOR VALUES IN (7); CREATE TABLE rest PARTITION OF tenants DEFAULT"),
+    ));
+    source.fill("ids", 1..100_000, "n, CASE WHEN n < 60000 THEN n ELSE n * 1000 END");
+    source.fill("tenants", 0..100_000, "n, CASE n % 100 WHEN 0 THEN n ELSE 7 END");
+    let (scans, mut scanner) = open(&rig, Isolation::PerSplit);
+    for scan in scans {
+        let splits = read_in_ranges(&mut *scanner, &scan, 5000);
+        let sizes: Vec<_> = splits.iter().map(Vec::len).collect();
+        assert!(sorted(&splits).into_iter().eq(0..100_000), "{}", scan.relation);
+        assert!(
+            sizes.len() < 25 && sizes.iter().all(|&size| size <= 7500),
+            "{}: {sizes:?}",
+            scan.relation
+        );
+    }
+}
+
 fn a_scan_takes_a_query_a_nullable_split_column_and_a_snapshot(dialect: Dialect) {
     let rig = rig_on("split_query", dialect);
     numbered_table(&rig, "t", 300);
@@ -224,7 +260,7 @@ fn a_scan_takes_a_query_a_nullable_split_column_and_a_snapshot(dialect: Dialect)
     ));
     let column = scan.columns[1].clone();
     scan.split_key = vec![KeyPart { column, descending: false, indexed_whole: false }];
-    let mut splits = read_in_ranges(&mut *scanner, &scan);
+    let mut splits = read_in_ranges(&mut *scanner, &scan, SPLIT_ROWS);
     splits.push(read(&mut *scanner, &scan, &Split::Nulls));
     assert_eq!(splits.iter().map(Vec::len).collect::<Vec<_>>(), [67, 66, 0, 67]);
     assert!(sorted(&splits).into_iter().eq(0..200));
@@ -261,6 +297,7 @@ fn rows_that_grow_large_are_still_read_in_short_queries(dialect: Dialect) {
 
 on_sources! {
     all: [
+        skewed_and_sparse_keys_give_balanced_splits
         any_key_gives_even_splits_that_hold_each_row_once
         a_scan_takes_a_query_a_nullable_split_column_and_a_snapshot
         rows_that_grow_large_are_still_read_in_short_queries

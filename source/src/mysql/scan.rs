@@ -19,6 +19,10 @@ use crate::lock::Ping;
 use crate::net::{READ_TIMEOUT, within};
 use crate::wire::{Input, bit};
 
+/// Finding a split's end costs the server about as much as reading it, so a dense key is sampled.
+const SAMPLE_FACTOR: u64 = 16;
+const LEAST_SAMPLED_ROWS: u64 = 1000;
+
 pub(super) async fn open(
     server: &Arc<Server>,
     most: usize,
@@ -47,9 +51,8 @@ struct MysqlScanner {
     conn: Conn,
 }
 
-#[async_trait]
-impl Scanner for MysqlScanner {
-    async fn bound_after(
+impl MysqlScanner {
+    async fn probe(
         &mut self,
         scan: &Scan,
         after: Option<&Bound>,
@@ -58,6 +61,36 @@ impl Scanner for MysqlScanner {
         let sql = select_bound(self.server.flavor, scan, after, rows)?;
         let mut found = within(READ_TIMEOUT, self.conn.binary_rows(&sql.text, &sql.params)).await?;
         found.pop().map(|row| bound_from(Row::unwrap(row))).transpose()
+    }
+}
+
+/// The bound's number, if the key is one rising integer.
+fn integer_key(scan: &Scan, bound: Option<&Bound>) -> Option<i128> {
+    let ([part], [text]) = (&scan.split_key[..], &bound?.0[..]) else { return None };
+    let is_integer = matches!(MysqlType::of(&part.column), Ok(MysqlType::Int { .. }));
+    text.parse().ok().filter(|_| is_integer && part.indexed_whole && !part.descending)
+}
+
+#[async_trait]
+impl Scanner for MysqlScanner {
+    async fn bound_after(
+        &mut self,
+        scan: &Scan,
+        after: Option<&Bound>,
+        rows: u64,
+    ) -> Result<Option<Bound>> {
+        if let Some(first) = integer_key(scan, after).filter(|_| rows >= LEAST_SAMPLED_ROWS) {
+            let sample = rows / SAMPLE_FACTOR;
+            let Some(sampled) = self.probe(scan, after, sample).await? else { return Ok(None) };
+            let span = integer_key(scan, Some(&sampled)).map_or(i128::MAX, |last| last - first);
+            let end =
+                i64::try_from(first.saturating_add(span.saturating_mul(SAMPLE_FACTOR.into())));
+            // Where keys are this dense, the rest cannot hold many more rows than the sample suggests.
+            if let (Ok(end), true) = (end, span <= 2 * i128::from(sample)) {
+                return Ok(Some(Bound(vec![end.to_string()])));
+            }
+        }
+        self.probe(scan, after, rows).await
     }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {

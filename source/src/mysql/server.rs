@@ -36,12 +36,11 @@ impl Flavor {
     /// Pins the session, and gives what tells the server from its replicas.
     async fn begin_session(self, conn: &mut Conn) -> Result<String> {
         let own = self.pick(
-            "max_execution_time = 0, information_schema_stats_expiry = 0, \
-             transaction_isolation = 'READ-COMMITTED', transaction_read_only = 0",
-            "max_statement_time = 0, tx_isolation = 'READ-COMMITTED', tx_read_only = 0, \
-             idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0",
+"max_execution_time = 0, information_schema_stats_expiry = 0",
+"max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0",
         );
         conn.run(&format!("{SESSION_SETTINGS}, {own}")).await?;
+        conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE").await?;
         one(conn.query(self.pick("SELECT @@server_uuid", "SELECT @@server_id"), ()).await?)
     }
 }

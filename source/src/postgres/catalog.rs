@@ -39,6 +39,8 @@ pub(super) struct Table {
     /// We have its owner's rights.
     pub(super) is_ours: bool,
     pub(super) may_use_schema: bool,
+    /// And not only some of its columns.
+    pub(super) may_select_all: bool,
     pub(super) hides_rows: bool,
     /// The id of its schema's entry in the publication.
     pub(super) schema_listing: Option<u32>,

@@ -72,6 +72,7 @@ SELECT
     'name', json_build_object('schema', nspname, 'name', relname),
     'is_ours', pg_has_role(relowner, 'USAGE'),
     'may_use_schema', coalesce(has_schema_privilege(relnamespace, 'USAGE'), false),
+    'may_select_all', coalesce(has_table_privilege(t.oid, 'SELECT'), false),
     'hides_rows', relrowsecurity AND row_security_active(t.oid),
     'schema_listing', (SCHEMA_LISTING),
     'parts', parts,

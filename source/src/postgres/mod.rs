@@ -12,6 +12,7 @@ mod imprint;
 mod lock;
 mod log;
 mod login;
+mod pages;
 mod position;
 mod publication;
 mod scan;

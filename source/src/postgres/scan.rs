@@ -1,4 +1,4 @@
-//! Reads splits with COPY, in text.
+//! Reads splits with COPY, in text. They are cut by [`pages`] where we may, and otherwise by key.
 
 use std::sync::Arc;
 
@@ -9,14 +9,15 @@ use memchr::{memchr, memchr2};
 use rowferry_model::scan::{Bound, Cursor, Isolation, Relation, Scan, Scanner, Split};
 use rowferry_model::{Error, Result, Rows};
 
-use super::catalog::Catalog;
-use super::conn::{Conn, tag};
+use super::catalog::{Catalog, Table};
+use super::conn::{Conn, receive, tag};
 use super::decode::{Reading, Scratch};
+use super::pages::{self, PageBound};
 use super::server::{Server, literal};
 use super::split_sql::ScanSql;
 use crate::net::{READ_TIMEOUT, unexpected_answer, within};
 
-/// Rows are read by key. Stale statistics must not turn each read into a scan or sort of the table.
+/// Stale statistics must not turn each read into a scan or sort of the table.
 pub(super) const BY_INDEX: [(&str, &str); 2] = [("enable_seqscan", "off"), ("enable_sort", "off")];
 
 pub(super) async fn open(
@@ -59,7 +60,11 @@ impl Scanner for PostgresScanner {
         after: Option<&Bound>,
         rows: u64,
     ) -> Result<Option<Bound>> {
-        let sql = ScanSql::new(&self.catalog, scan)?.select_bound(after, rows)?;
+        let table = table_of(&self.catalog, scan)?;
+        if let Some(table) = paged(table, scan) {
+            return pages::bound_after(&mut self.conn, table, after, rows).await;
+        }
+        let sql = ScanSql::new(&self.catalog, table, scan)?.select_bound(after, rows)?;
         let Some(key) = within(READ_TIMEOUT, self.conn.rows(&sql, &[])).await?.pop() else {
             return Ok(None);
         };
@@ -73,21 +78,54 @@ impl Scanner for PostgresScanner {
         key.into_iter().map(text).collect::<Result<_>>().map(|parts| Some(Bound(parts)))
     }
 
-    async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
-        let table = match &scan.relation {
-            Relation::Table(name) => Some(self.catalog.table(name)?),
-            Relation::Query(_) => None,
-        };
-        let readings = Reading::all(&self.catalog, table, &scan.columns)?;
-        let sql = ScanSql::new(&self.catalog, scan)?.copy_split(split)?;
-        within(READ_TIMEOUT, self.conn.start(&sql, &[])).await?;
-        Ok(Box::new(PostgresCursor { scanner: self, readings, has_ended: false }))
+    async fn still_holds(&mut self, scan: &Scan, bound: &Bound) -> Result<bool> {
+        match (paged(table_of(&self.catalog, scan)?, scan), PageBound::of(bound)) {
+            (Some(table), Some(bound)) => self.conn.value(&bound.still_holds(table), &[]).await,
+            (table, bound) => Ok(table.is_none() && bound.is_none()),
+        }
     }
+
+    async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
+        let table = table_of(&self.catalog, scan)?;
+        let readings = Reading::all(&self.catalog, table, &scan.columns)?;
+        let sql = ScanSql::new(&self.catalog, table, scan)?;
+        let (sql, if_moved) = match (paged(table, scan), split) {
+            (Some(table), Split::Range { after, through }) => {
+                let (condition, bound) = pages::range(table, after.as_ref(), through.as_ref())?;
+                // In the same transaction, whose lock keeps the files as they are.
+                let check = bound
+                    .map_or("false".into(), |bound| format!("NOT {}", bound.still_holds(table)));
+                (
+                    format!("{}; SELECT WHERE {check}", sql.copy_where(&condition)),
+                    pages::rewritten(table),
+                )
+            }
+            _ => (sql.copy_where(&sql.condition(split)?), unexpected_answer()),
+        };
+        within(READ_TIMEOUT, self.conn.start(&sql, &[])).await?;
+        Ok(Box::new(PostgresCursor { scanner: self, readings, if_moved, has_ended: false }))
+    }
+}
+
+fn table_of<'a>(catalog: &'a Catalog, scan: &Scan) -> Result<Option<&'a Table>> {
+    match &scan.relation {
+        Relation::Table(name) => catalog.table(name).map(Some),
+        Relation::Query(_) => Ok(None),
+    }
+}
+
+/// A row's place is hidden from a role that may read only some columns.
+fn paged<'a>(table: Option<&'a Table>, scan: &Scan) -> Option<&'a Table> {
+    table.filter(|table| {
+        table.may_select_all && scan.split_key.iter().all(|part| !part.column.nullable)
+    })
 }
 
 struct PostgresCursor<'a> {
     scanner: &'a mut PostgresScanner,
     readings: Vec<Reading>,
+    /// For a row that follows the COPY, which says that the table's rows have moved.
+    if_moved: Error,
     has_ended: bool,
 }
 
@@ -98,9 +136,13 @@ impl Cursor for PostgresCursor<'_> {
             (Rows::new(self.readings.len()), Vec::new(), Scratch::default());
         let fill = async {
             while !self.has_ended && rows.size_bytes() < max_bytes {
-                let Some(line) = self.scanner.conn.next(tag::COPY_DATA).await? else {
-                    self.has_ended = true;
-                    break;
+                let line = match receive(&mut self.scanner.conn.inbox).await? {
+                    (tag::COPY_DATA, line) => line,
+                    (tag::DATA_ROW, _) => return Err(self.if_moved.clone()),
+                    (other, _) => {
+                        self.has_ended = other == tag::READY;
+                        continue;
+                    }
                 };
                 let mut rest = Some(line.strip_suffix(b"\n").ok_or_else(unexpected_answer)?);
                 rows.push_row();

@@ -1,4 +1,4 @@
-//! The SQL that cuts and reads splits, and that looks rows up.
+//! The SQL that cuts and reads splits by key, and that looks rows up.
 //!
 //! The server alone compares keys, with the operators that its index uses. A bound is the key's own
 //! text, which reads back exactly. COPY takes no parameters, so it goes in as a quoted literal.
@@ -70,12 +70,10 @@ pub(super) struct ScanSql<'a> {
 }
 
 impl<'a> ScanSql<'a> {
-    pub(super) fn new(catalog: &Catalog, scan: &'a Scan) -> Result<Self> {
-        let (table, from) = match &scan.relation {
-            Relation::Table(name) => {
-                catalog.table(name).map(|table| (Some(table), table.for_select()))?
-            }
-            Relation::Query(query) => (None, format!("({query}\n)")),
+    pub(super) fn new(catalog: &Catalog, table: Option<&Table>, scan: &'a Scan) -> Result<Self> {
+        let from = match &scan.relation {
+            Relation::Query(query) => format!("({query}\n)"),
+            Relation::Table(name) => catalog.table(name)?.for_select(),
         };
         Ok(Self { scan, from, key: Comparand::all(catalog, table, &scan.split_key)? })
     }
@@ -95,16 +93,16 @@ impl<'a> ScanSql<'a> {
         ))
     }
 
-    pub(super) fn copy_split(&self, split: &Split) -> Result<String> {
-        let condition = match split {
-            Split::Range { after, through } => self.range(after.as_ref(), through.as_ref())?,
-            Split::Nulls => format!("NOT ({})", self.none_null()),
-        };
+    pub(super) fn condition(&self, split: &Split) -> Result<String> {
+        match split {
+            Split::Range { after, through } => self.range(after.as_ref(), through.as_ref()),
+            Split::Nulls => Ok(format!("NOT ({})", self.none_null())),
+        }
+    }
+
+    pub(super) fn copy_where(&self, condition: &str) -> String {
         let columns = list(&self.scan.columns, |column| quote(&column.name));
-        Ok(format!(
-            "COPY (SELECT {columns} FROM {} AS scanned WHERE {condition}) TO STDOUT",
-            self.from
-        ))
+        format!("COPY (SELECT {columns} FROM {} AS scanned WHERE {condition}) TO STDOUT", self.from)
     }
 
     fn none_null(&self) -> String {

@@ -1,26 +1,43 @@
 //! Copies that the server's statistics and maintenance must not disturb.
 
-use rowferry_tests::until;
+use rowferry_tests::rig::Rig;
+use rowferry_tests::{eventually, until};
 
 use super::rig;
 use crate::numbered_table;
 
+fn until_copied_more_than(rig: &Rig, rows: u64) -> u64 {
+    eventually("more splits", || {
+        rig.status()["tables"][0]["rows_copied"].as_u64().filter(|&now| now > rows)
+    })
+}
+
 #[test]
-fn stale_statistics_vacuum_full_and_key_changes_lose_no_row() {
+fn stale_statistics_and_rows_that_move_on_disk_lose_nothing() {
     let rig = rig("stale_statistics");
     numbered_table(&rig, "t", 1);
     rig.sql("ALTER TABLE t SET (autovacuum_enabled = off); ANALYZE t");
-    rig.source().fill("t", 1..150_000, "n, n, repeat('x', 200)");
+    rig.source().fill("t", 1..200_000, "n, n, repeat('x', 200)");
     rig.rowferry("check").expect(0, &["about 1 rows"]);
+    rig.configure("[snapshot]\nworkers = 1");
+    // Each rewrite moves rows that are not yet read into pages that are: once stopped, once running.
     let daemon = rig.spawn("run");
-    until("the first split", || rig.status()["tables"][0]["rows_copied"].as_u64() > Some(0));
-    daemon.signal(rustix::process::Signal::STOP);
-    // Rows move into the part that is copied, and all of them move on disk.
-    rig.sql("UPDATE t SET id = -id WHERE id > 149000; DELETE FROM t WHERE id % 10 = 0");
-    daemon.signal(rustix::process::Signal::CONT);
+    until_copied_more_than(&rig, 0);
+    daemon.terminate();
+    rig.sql("DELETE FROM t WHERE id < 1000");
     rig.sql("VACUUM FULL t");
-    assert_eq!(rig.status()["tables"][0]["phase"], "copying");
-    assert_eq!(rig.assert_converges(), 135_000);
+    let copied = until_copied_more_than(&rig, 0);
+    let daemon = rig.spawn("run");
+    until_copied_more_than(&rig, copied);
+    rig.sql("DELETE FROM t WHERE id < 2000");
+    rig.sql("VACUUM FULL t");
+    until("the copy to start over", || daemon.log().contains("was rewritten during its copy"));
+
+    // So do updates, once there is room there.
+    rig.sql("DELETE FROM t WHERE id < 4000");
+    rig.sql("VACUUM t");
+    rig.sql("UPDATE t SET n = NULL WHERE id >= 199000; UPDATE t SET id = 0 WHERE id = 198000");
+    assert_eq!(rig.assert_converges(), 196_000);
 }
 
 #[test]

@@ -21,11 +21,16 @@ fn published(rig: &Rig) -> Vec<[String; 1]> {
 #[test]
 fn our_own_holds_just_the_selected_tables() {
     let rig = rig("own_publication");
-    ["a", "b", "c"].into_iter().for_each(|table| numbered_table(&rig, table, 2));
-    rig.configure("skip = ['c']");
     rig.rowferry("check")
         .expect(0, &["nothing caps the WAL that our slot may hold", "max_slot_wal_keep_size"]);
-    assert!(published(&rig).is_empty(), "check makes nothing");
+    assert_eq!(
+        rig.source().value::<u8>("SELECT count(*) FROM pg_publication"),
+        0,
+        "check makes nothing"
+    );
+    rig.catch_up();
+    ["a", "b", "c"].into_iter().for_each(|table| numbered_table(&rig, table, 2));
+    rig.configure("skip = ['c']");
     rig.catch_up();
     assert_eq!(published(&rig), [["a"], ["b"]]);
     rig.configure("skip = ['a']");

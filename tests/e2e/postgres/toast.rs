@@ -16,14 +16,16 @@ fn toasted_table(rig: &Rig, rows: u64, kilobytes: u32) {
 fn values_survive_updates_and_key_changes_during_the_copy() {
     let rig = rig("toast_copy");
     toasted_table(&rig, 12_000, 9);
+    rig.sql("DELETE FROM t WHERE id < 500");
+    rig.sql("VACUUM t");
     rig.configure("[snapshot]\nworkers = 1");
     let _daemon = rig.spawn("run");
     until("the first split", || rig.status()["tables"][0]["rows_copied"].as_u64() > Some(0));
-    // From the part that is not yet copied into the part that is, and on again.
-    rig.sql("UPDATE t SET n = 1 WHERE id % 7 = 0; UPDATE t SET id = -id WHERE id > 11000; UPDATE t SET n = 2 WHERE id < 0");
+    // From pages that are not yet copied into the free room of those that are, and on again.
+    rig.sql("UPDATE t SET n = 1 WHERE id BETWEEN 10000 AND 10400; UPDATE t SET id = -id WHERE id > 11000; UPDATE t SET n = 2 WHERE id < 0");
     rig.sql("UPDATE t SET id = id - 20000 WHERE id < -11500; DELETE FROM t WHERE id < -31900");
     assert_eq!(rig.status()["tables"][0]["phase"], "copying");
-    assert_eq!(rig.assert_converges(), 11_901);
+    assert_eq!(rig.assert_converges(), 11_401);
 }
 
 #[test]
