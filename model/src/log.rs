@@ -47,6 +47,14 @@ impl<'a> History<'a> {
     }
 }
 
+/// How many of a plan's tables are copied afresh, and so begin at the log's present end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NewTables {
+    None,
+    Some,
+    All,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Op {
     Insert,
@@ -139,7 +147,7 @@ pub trait Log: Send + Sync {
 
     /// Makes the source log `tables` for us, once they have passed their checks. If it had to
     /// change anything it gives `true`, and the catalogue and the log's end are read again.
-    async fn provide(&self, _tables: &[Arc<SourceTable>], _some_are_new: bool) -> Result<bool> {
+    async fn provide(&self, _tables: &[Arc<SourceTable>], _new: NewTables) -> Result<bool> {
         Ok(false)
     }
 

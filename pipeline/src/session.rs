@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use rowferry_model::log::{Lock, Log, Position, SubscribedTable, Subscription};
+use rowferry_model::log::{Lock, Log, NewTables, Position, SubscribedTable, Subscription};
 use rowferry_model::scan::Source;
 use rowferry_model::schema::{SourceTable, TargetTable};
 use rowferry_model::sink::{Sink, TableSink};
@@ -76,8 +76,12 @@ impl Session<'_> {
             let waiting = monitor.waiting(
                 "the source to set up its log, which waits for the transactions open there".into(),
             );
-            let some_are_new = report.resumed.len() < report.plan.tables.len();
-            if !log.provide(&report.plan.sources, some_are_new).await? {
+            let new = match report.resumed.len() {
+                0 => NewTables::All,
+                resumed if resumed < report.plan.tables.len() => NewTables::Some,
+                _ => NewTables::None,
+            };
+            if !log.provide(&report.plan.sources, new).await? {
                 drop(waiting);
                 enrol::tables(context, &**sink, &report, &planned_at).await?;
                 return Ok((report, planned_at));

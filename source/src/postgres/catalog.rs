@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use rowferry_model::schema::{Column, KeyPart, SourceTable, TableName};
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
-use super::server::{Server, quote_table};
+use super::server::{Server, literal, quote_table};
 use super::types::{PgType, Types};
 use crate::net::unexpected_answer;
 
@@ -195,6 +195,24 @@ impl Table {
     pub(super) fn column(&self, name: &str) -> Result<&Attribute> {
         let found = self.columns.iter().find(|column| column.name == name);
         found.ok_or_else(|| Error::retry(format!("table {}: column {name} is gone", self.name)))
+    }
+
+    /// An expression that is true while its name still means this table, with no other partitions.
+    pub(super) fn is_unchanged(&self) -> String {
+        let (name, id) = (literal(&quote_table(&self.name)), self.root().id);
+        let leaves: Vec<_> = self.leaves().map(|leaf| leaf.id.to_string()).collect();
+        format!(
+            "{name}::regclass::oid = {id}::oid AND NOT EXISTS (SELECT FROM pg_partition_tree({id}::oid) \
+         WHERE isleaf AND relid::oid <> ALL ('{{{}}}'::oid[]))",
+            leaves.join(",")
+        )
+    }
+
+    pub(super) fn changed(&self) -> Error {
+        Error::new(
+            ErrorKind::Replan,
+            format!("table {} was rewritten or changed while we read it", self.name),
+        )
     }
 
     /// As FROM names it. Tables that inherit from it are replicated on their own.

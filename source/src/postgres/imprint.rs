@@ -34,6 +34,8 @@ struct ColumnRecord {
     number: i16,
     type_id: u32,
     version: String,
+    /// Where a target that joined later first took it.
+    since: Lsn,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +62,7 @@ impl Record {
                 number: found.number,
                 type_id: found.type_id,
                 version: found.version.clone(),
+                since: Lsn(0),
             };
             catalog.types.add_meanings(found.type_id, &mut meanings);
             columns.insert(column.name.clone(), record);
@@ -83,6 +86,10 @@ impl Record {
             meanings,
             parts,
         })
+    }
+
+    pub(super) fn watched_since(&self, column: &str) -> Lsn {
+        self.columns.get(column).map_or(Lsn(0), |record| record.since)
     }
 
     fn is_via_root(&self) -> bool {
@@ -164,6 +171,12 @@ pub(super) async fn renew(
         if let Some(change) = record.unseen_change(&earlier, table) {
             return Err(halt(change));
         }
+        for (name, column) in &mut record.columns {
+            column.since = match earlier.columns.get(name) {
+                Some(before) => before.since,
+                None => position::end(server).await?,
+            };
+        }
         for leaf in table.leaves() {
             let since = match earlier.parts.get(&leaf.id) {
                 Some(before) => before.since,
@@ -206,7 +219,7 @@ mod tests {
         let stored = concat!(
             r#"{"table_id":16390,"membership":{"publication":16400,"listing":16401,"#,
             r#""version":"751","owner":10,"is_via_root":false},"#,
-            r#""columns":{"id":{"number":1,"type_id":23,"version":"748"}},"#,
+            r#""columns":{"id":{"number":1,"type_id":23,"version":"748","since":0}},"#,
             r#""meanings":{"label 16386":"sad"},"#,
             r#""parts":{"16395":{"file":16399,"toast_id":null,"linked_by":"749","since":26801416}}}"#,
         );

@@ -23,16 +23,19 @@ mod types;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use rowferry_config::Endpoint;
-use rowferry_model::Result;
 use rowferry_model::error::Findings;
-use rowferry_model::log::{History, Imprint, Lock, Log, LogReader, Position, Subscription};
+use rowferry_model::log::{
+    History, Imprint, Lock, Log, LogReader, NewTables, Position, Subscription,
+};
 use rowferry_model::scan::{Isolation, Scanner, Source};
 use rowferry_model::schema::SourceTable;
+use rowferry_model::{Error, Result};
 
+use self::catalog::Catalog;
 use self::log::Feedback;
 use self::position::Lsn;
 use self::server::Server;
@@ -40,8 +43,8 @@ use self::server::Server;
 /// One database on one server.
 pub(crate) struct Postgres {
     server: Arc<Server>,
-    /// Once the log is followed.
-    feedback: Mutex<Option<Arc<Feedback>>>,
+    /// Once the log is followed: the catalogue that the stored imprints are of, and the way to confirm.
+    following: OnceLock<(Arc<Catalog>, Arc<Feedback>)>,
     /// No transaction that was open when the publication last changed still is.
     has_waited: AtomicBool,
 }
@@ -53,7 +56,7 @@ impl Postgres {
         publication: Option<&str>,
     ) -> Result<Self> {
         let server = Arc::new(Server::connect(endpoint, pipeline, publication).await?);
-        Ok(Self { server, feedback: Mutex::default(), has_waited: AtomicBool::new(false) })
+        Ok(Self { server, following: OnceLock::new(), has_waited: AtomicBool::new(false) })
     }
 }
 
@@ -70,7 +73,9 @@ impl Source for Postgres {
     }
 
     async fn scanners(&self, most: usize, isolation: Isolation) -> Result<Vec<Box<dyn Scanner>>> {
-        scan::open(&self.server, most, isolation).await
+        let planned = self.following.get().map(|(catalog, _)| catalog.clone());
+        scan::open(&self.server, planned.unwrap_or_else(|| self.server.catalog()), most, isolation)
+            .await
     }
 }
 
@@ -95,9 +100,8 @@ impl Log for Postgres {
         check::identity_covers(&self.server, &catalog, table, key).map(|()| Some(imprint))
     }
 
-    async fn provide(&self, tables: &[Arc<SourceTable>], some_are_new: bool) -> Result<bool> {
+    async fn provide(&self, tables: &[Arc<SourceTable>], new: NewTables) -> Result<bool> {
         let server = &*self.server;
-        let is_created = server.catalog().publication.is_none();
         // In this order, since the slot cannot decode what was written before its publication.
         let is_altered = publication::provide(server, tables).await?;
         if slot::provide(server).await? {
@@ -105,9 +109,12 @@ impl Log for Postgres {
             return Ok(true);
         }
         // Making a slot waits out the transactions that began before. With an old one, we must.
-        let is_at_risk = some_are_new && server.facts.forgets_added_tables();
-        let must_wait =
-            is_created || (is_at_risk && (is_altered || !self.has_waited.load(Relaxed)));
+        let is_at_risk = match new {
+            NewTables::None => false,
+            NewTables::Some => server.facts.forgets_added_tables(),
+            NewTables::All => true,
+        };
+        let must_wait = is_at_risk && (is_altered || !self.has_waited.load(Relaxed));
         if must_wait {
             barrier::pass(server, &drop).await?;
             self.has_waited.store(true, Relaxed);
@@ -137,14 +144,15 @@ impl Log for Postgres {
 
     async fn follow(&self, from: &Position, tables: Subscription) -> Result<Box<dyn LogReader>> {
         let (reader, feedback) = log::open(&self.server, Lsn::of(from)?, tables).await?;
-        *self.feedback.lock().expect("nothing panics here") = Some(feedback);
+        self.following
+            .set((self.server.catalog(), feedback))
+            .map_err(|_| Error::retry("the log is followed already"))?;
         Ok(Box::new(reader))
     }
 
     async fn confirm(&self, position: &Position) -> Result<()> {
-        let feedback = self.feedback.lock().expect("nothing panics here").clone();
-        match feedback {
-            Some(feedback) => feedback.confirm(Lsn::of(position)?).await,
+        match self.following.get() {
+            Some((_, feedback)) => feedback.confirm(Lsn::of(position)?).await,
             None => Ok(()),
         }
     }

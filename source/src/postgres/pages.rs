@@ -5,8 +5,8 @@
 //! files that it is for, and the copy starts over if they change. A split of a partitioned table
 //! is the same pages of every partition.
 
+use rowferry_model::Result;
 use rowferry_model::scan::Bound;
-use rowferry_model::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
 use super::catalog::Table;
@@ -80,27 +80,20 @@ fn files(table: &Table, newest: u32) -> String {
     )
 }
 
-pub(super) fn rewritten(table: &Table) -> Error {
-    Error::new(ErrorKind::Replan, format!("table {} was rewritten during its copy", table.name))
-}
-
-/// Gives the condition, and one of the bounds to check once the rows are read.
+/// Gives the condition, and the bounds that must still hold once the rows are read.
 pub(super) fn range(
     table: &Table,
     after: Option<&Bound>,
     through: Option<&Bound>,
-) -> Result<(String, Option<PageBound>)> {
+) -> Result<(String, Vec<PageBound>)> {
     let parse = |bound: Option<&Bound>| {
-        bound.map(|bound| PageBound::of(bound).ok_or_else(|| rewritten(table))).transpose()
+        bound.map(|bound| PageBound::of(bound).ok_or_else(|| table.changed())).transpose()
     };
     let (after, through) = (parse(after)?, parse(through)?);
-    if after.as_ref().zip(through.as_ref()).is_some_and(|(a, b)| a.files != b.files) {
-        return Err(rewritten(table));
-    }
     let mut condition =
         format!("ctid > {}", after.as_ref().unwrap_or(&PageBound::default()).place());
     condition.extend(through.iter().map(|bound| format!(" AND ctid <= {}", bound.place())));
-    Ok((condition, after.or(through)))
+    Ok((condition, after.into_iter().chain(through).collect()))
 }
 
 /// Judges from the rows in the next few pages, and so trusts no statistics.
@@ -110,7 +103,8 @@ pub(super) async fn bound_after(
     after: Option<&Bound>,
     rows: u64,
 ) -> Result<Option<Bound>> {
-    let (condition, after) = range(table, after, None)?;
+    let (condition, mut bounds) = range(table, after, None)?;
+    let after = bounds.pop();
     let first_page = after.as_ref().map_or(0, |after| after.page);
     let newest = || table.leaves().map(|leaf| leaf.id).max().unwrap_or(0);
     let newest_partition = after.as_ref().map_or_else(newest, |after| after.newest_partition);
@@ -126,7 +120,7 @@ pub(super) async fn bound_after(
     );
     let sample: Sample = conn.select(&sql, &[]).await?.pop().ok_or_else(unexpected_answer)?;
     if after.is_some_and(|after| after.files != sample.files) {
-        return Err(rewritten(table));
+        return Err(table.changed());
     }
     let pages =
         (SAMPLE_PAGES.saturating_mul(rows) / sample.rows.max(1)).clamp(SAMPLE_PAGES, MOST_PAGES);

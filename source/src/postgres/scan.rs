@@ -22,6 +22,7 @@ pub(super) const BY_INDEX: [(&str, &str); 2] = [("enable_seqscan", "off"), ("ena
 
 pub(super) async fn open(
     server: &Arc<Server>,
+    catalog: Arc<Catalog>,
     most: usize,
     isolation: Isolation,
 ) -> Result<Vec<Box<dyn Scanner>>> {
@@ -37,7 +38,7 @@ pub(super) async fn open(
     let scanner = |conn| {
         Box::new(PostgresScanner {
             server: server.clone(),
-            catalog: server.catalog(),
+            catalog: catalog.clone(),
             isolation,
             conn,
         }) as _
@@ -89,21 +90,23 @@ impl Scanner for PostgresScanner {
         let table = table_of(&self.catalog, scan)?;
         let readings = Reading::all(&self.catalog, table, &scan.columns)?;
         let sql = ScanSql::new(&self.catalog, table, scan)?;
-        let (sql, if_moved) = match (paged(table, scan), split) {
+        let (condition, bounds) = match (paged(table, scan), split) {
             (Some(table), Split::Range { after, through }) => {
-                let (condition, bound) = pages::range(table, after.as_ref(), through.as_ref())?;
-                // In the same transaction, whose lock keeps the files as they are.
-                let check = bound
-                    .map_or("false".into(), |bound| format!("NOT {}", bound.still_holds(table)));
-                (
-                    format!("{}; SELECT WHERE {check}", sql.copy_where(&condition)),
-                    pages::rewritten(table),
-                )
+                pages::range(table, after.as_ref(), through.as_ref())?
             }
-            _ => (sql.copy_where(&sql.condition(split)?), unexpected_answer()),
+            _ => (sql.condition(split)?, Vec::new()),
         };
+        let mut sql = sql.copy_where(&condition);
+        if let Some(table) = table {
+            // Before, for a long split's first rows; and after, under the lock that the COPY took.
+            let files: String =
+                bounds.iter().map(|bound| format!(" AND {}", bound.still_holds(table))).collect();
+            let guard = format!("SELECT WHERE NOT ({}{files})", table.is_unchanged());
+            sql = format!("{guard}; {sql}; {guard}");
+        }
+        let if_changed = table.map_or_else(unexpected_answer, Table::changed);
         within(READ_TIMEOUT, self.conn.start(&sql, &[])).await?;
-        Ok(Box::new(PostgresCursor { scanner: self, readings, if_moved, has_ended: false }))
+        Ok(Box::new(PostgresCursor { scanner: self, readings, if_changed, has_ended: false }))
     }
 }
 
@@ -124,8 +127,8 @@ fn paged<'a>(table: Option<&'a Table>, scan: &Scan) -> Option<&'a Table> {
 struct PostgresCursor<'a> {
     scanner: &'a mut PostgresScanner,
     readings: Vec<Reading>,
-    /// For a row that follows the COPY, which says that the table's rows have moved.
-    if_moved: Error,
+    /// For a row from a guard, which says that this is not the table that was planned.
+    if_changed: Error,
     has_ended: bool,
 }
 
@@ -138,7 +141,7 @@ impl Cursor for PostgresCursor<'_> {
             while !self.has_ended && rows.size_bytes() < max_bytes {
                 let line = match receive(&mut self.scanner.conn.inbox).await? {
                     (tag::COPY_DATA, line) => line,
-                    (tag::DATA_ROW, _) => return Err(self.if_moved.clone()),
+                    (tag::DATA_ROW, _) => return Err(self.if_changed.clone()),
                     (other, _) => {
                         self.has_ended = other == tag::READY;
                         continue;

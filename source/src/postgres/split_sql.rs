@@ -161,13 +161,15 @@ fn beyond(key: &[Comparand], values: &[String], is_after: bool) -> String {
     format!("{column} {or_equal} {value} AND ({column} {strictly} {value} OR {rest})")
 }
 
-/// Takes `count` keys as parameters. Gives one row for each in their order, of NULLs if it is gone.
+/// Takes `count` keys as parameters. Gives one row for each in their order, of NULLs if it is gone,
+/// or none at all if the table has changed.
 pub(super) fn select_by_keys(
-    from: &str,
+    table: &Table,
     key: &[Comparand],
     columns: &[&Column],
     count: usize,
 ) -> String {
+    let (from, guard) = (table.for_select(), table.is_unchanged());
     let keys = (0..count).map(|row| {
         let param = |(at, part): (usize, &Comparand)| {
             format!(", ${}{}", row * key.len() + at + 1, part.cast)
@@ -179,7 +181,8 @@ pub(super) fn select_by_keys(
     };
     format!(
         "SELECT found.* FROM (VALUES {}) AS wanted LEFT JOIN LATERAL \
-         (SELECT {} FROM {from} AS scanned WHERE {} LIMIT 1) AS found ON true ORDER BY wanted.column1",
+         (SELECT {} FROM {from} AS scanned WHERE {} LIMIT 1) AS found ON true \
+         WHERE {guard} ORDER BY wanted.column1",
         keys.collect::<Vec<_>>().join(", "),
         list(columns, |column| format!("scanned.{}", quote(&column.name))),
         key.iter().enumerate().map(is_equal).collect::<Vec<_>>().join(" AND "),

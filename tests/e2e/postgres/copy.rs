@@ -31,13 +31,58 @@ fn stale_statistics_and_rows_that_move_on_disk_lose_nothing() {
     until_copied_more_than(&rig, copied);
     rig.sql("DELETE FROM t WHERE id < 2000");
     rig.sql("VACUUM FULL t");
-    until("the copy to start over", || daemon.log().contains("was rewritten during its copy"));
+    until("the copy to start over", || daemon.log().contains("was rewritten or changed"));
 
     // So do updates, once there is room there.
     rig.sql("DELETE FROM t WHERE id < 4000");
     rig.sql("VACUUM t");
     rig.sql("UPDATE t SET n = NULL WHERE id >= 199000; UPDATE t SET id = 0 WHERE id = 198000");
     assert_eq!(rig.assert_converges(), 196_000);
+}
+
+#[test]
+fn a_partition_or_namesake_that_is_there_for_a_moment_leaves_no_rows() {
+    let rig = rig("passing_rows");
+    rig.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, note text) PARTITION BY RANGE (id); CREATE TABLE _t_new (LIKE t INCLUDING ALL);
+         CREATE TABLE p PARTITION OF t FOR VALUES FROM (0) TO (1000000)",
+    );
+    rig.source().fill("t", 0..250_000, "n, repeat('x', 200)");
+    rig.source().fill("_t_new", 1_000_000..1_250_000, "n, repeat('y', 200)");
+    rig.configure("[snapshot]\nworkers = 1");
+    for (change, undoing) in [
+        ("ALTER TABLE t ATTACH PARTITION _t_new DEFAULT", "ALTER TABLE t DETACH PARTITION _t_new"),
+        (
+            "ALTER TABLE t RENAME TO _t_old; ALTER TABLE _t_new RENAME TO t",
+            "ALTER TABLE t RENAME TO _t_new; ALTER TABLE _t_old RENAME TO t",
+        ),
+    ] {
+        let copied = rig.status()["tables"][0]["rows_copied"].as_u64().unwrap_or(0);
+        let daemon = rig.spawn("run");
+        until_copied_more_than(&rig, copied);
+        rig.sql(change);
+        daemon.finish().expect(65, &["while we read it"]);
+        rig.sql(undoing);
+    }
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_equal("t", "t"), 250_000);
+}
+
+#[test]
+fn a_second_target_does_not_take_old_values_of_a_column_that_nothing_watched() {
+    let rig = rig("late_column");
+    let first = "[[table]]\nfrom = 't'\ncolumns = ['id', 'note']\n";
+    numbered_table(&rig, "t", 3);
+    rig.configure(first);
+    rig.catch_up();
+    rig.sql("UPDATE t SET n = 1");
+    rig.sql("ALTER TABLE t ALTER n TYPE int USING n * 100");
+    rig.configure(&format!("{first}[[table]]\nfrom = 't'\nto = 'whole'"));
+    let _daemon = rig.spawn("run");
+    rig.wait();
+    rig.sql("UPDATE t SET n = NULL WHERE id = 0");
+    rig.wait();
+    assert_eq!(rig.reader().assert_equal("t", "whole"), 3);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use rowferry_model::Result;
 
 use super::pending::Pending;
-use crate::net::{READ_TIMEOUT, unexpected_answer, within};
+use crate::net::{READ_TIMEOUT, within};
 use crate::postgres::barrier::wait_until_visible;
 use crate::postgres::conn::Conn;
 use crate::postgres::scan::BY_INDEX;
@@ -47,7 +47,8 @@ impl LookUps {
         let wanted: BTreeSet<_> =
             changes.iter().flat_map(|change| change.missing.iter().copied()).collect();
         let columns: Vec<_> = wanted.iter().map(|&at| &followed.table.columns[at]).collect();
-        let sql = select_by_keys(&followed.from, &followed.key, &columns, changes.len());
+        let table = followed.catalog.table(&followed.table.name)?;
+        let sql = select_by_keys(table, &followed.key, &columns, changes.len());
         let conn = match &mut self.conn {
             Some(conn) => conn,
             empty => empty.insert(server.open(&BY_INDEX).await?),
@@ -68,6 +69,6 @@ impl LookUps {
             kept += 1;
         }
         self.last_kept = kept;
-        if kept == 0 { Err(unexpected_answer()) } else { Ok(()) }
+        if kept == 0 { Err(table.changed()) } else { Ok(()) }
     }
 }

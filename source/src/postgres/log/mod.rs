@@ -198,21 +198,21 @@ impl WalReader {
 
     fn deliver(&mut self, change: &Pending) -> Result<()> {
         let followed = &change.layout.followed;
-        let has_known_labels =
-            self.batcher.append(followed.index, followed.readings.len(), |changes| {
-                change.deliver(&mut self.scratch, changes);
-                changes.ops.last() == Some(&Op::Delete) || followed.has_known_labels(&changes.rows)
-            });
-        match has_known_labels {
-            true => Ok(()),
-            false if change.transaction.commit < self.planned_at => {
-                Err(followed.halt("an enum's label was added, used and renamed"))
-            }
-            false => Err(Error::new(
-                ErrorKind::Replan,
-                format!("table {} uses a new enum label", followed.table.name),
-            )),
+        let unknown = self.batcher.append(followed.index, followed.readings.len(), |changes| {
+            change.deliver(&mut self.scratch, changes);
+            followed
+                .unknown_label(&changes.rows)
+                .filter(|_| changes.ops.last() != Some(&Op::Delete))
+        });
+        let Some(column) = unknown else { return Ok(()) };
+        let is_logged = change.found.iter().all(|(looked_up, _)| *looked_up != column);
+        if is_logged && change.transaction.commit < self.planned_at {
+            return Err(followed.halt("an enum's label was added, used and renamed"));
         }
+        Err(Error::new(
+            ErrorKind::Replan,
+            format!("table {} uses a new enum label", followed.table.name),
+        ))
     }
 
     /// Completes the queue's first change, if it needs that, and later ones of its table.

@@ -26,22 +26,30 @@ pub(super) struct Followed {
     pub(super) index: usize,
     pub(super) table: Arc<SourceTable>,
     pub(super) readings: Vec<Reading>,
-    /// For look-ups: the table as FROM names it, and its key.
-    pub(super) from: String,
+    pub(super) catalog: Arc<Catalog>,
     pub(super) key: Vec<Comparand>,
-    /// By column: its type, and whether it is generated.
-    attributes: Vec<(u32, bool)>,
+    attributes: Vec<Attribute>,
     /// The columns that hold an enum or an array of one, with its labels.
     labels: Vec<(usize, HashSet<String>)>,
     id: u32,
     is_partitioned: bool,
 }
 
+/// What the log's form of one of our columns is checked against.
+struct Attribute {
+    type_id: u32,
+    is_generated: bool,
+    /// Before this nothing watched the column, so its logged values are not trusted.
+    since: Lsn,
+}
+
 /// How to read one relation's changes.
 pub(super) struct Layout {
     pub(super) followed: Arc<Followed>,
     pub(super) width: usize,
-    /// By column of ours. `None` for a generated one that the log does not hold.
+    /// From here on more columns are trusted.
+    until: Option<Lsn>,
+    /// By column of ours. `None` for one that must be looked up.
     pub(super) places: Vec<Option<Place>>,
     /// Where the source's key is.
     pub(super) key_places: Vec<usize>,
@@ -74,21 +82,36 @@ pub(super) struct Relations {
 }
 
 impl Followed {
-    fn new(catalog: &Catalog, index: usize, wanted: &Arc<SourceTable>) -> Result<Self> {
+    fn new(
+        catalog: &Arc<Catalog>,
+        index: usize,
+        wanted: &Arc<SourceTable>,
+        record: &Record,
+    ) -> Result<Self> {
         let table = catalog.table(&wanted.name)?;
         let attributes = wanted.columns.iter().map(|column| {
-            table.column(&column.name).map(|found| (found.type_id, !found.generated.is_empty()))
+            table.column(&column.name).map(|found| Attribute {
+                type_id: found.type_id,
+                is_generated: !found.generated.is_empty(),
+                since: record.watched_since(&column.name),
+            })
         });
         let attributes: Vec<_> = attributes.collect::<Result<_>>()?;
         let labels = |(at, column): (usize, &Column)| {
-            Some((at, catalog.types.labels(attributes[at].0).filter(|_| column.read_as.is_none())?))
+            Some((
+                at,
+                catalog
+                    .types
+                    .labels(attributes[at].type_id)
+                    .filter(|_| column.read_as.is_none())?,
+            ))
         };
         Ok(Self {
             index,
             labels: wanted.columns.iter().enumerate().filter_map(labels).collect(),
             table: wanted.clone(),
             readings: Reading::all(catalog, Some(table), &wanted.columns)?,
-            from: table.for_select(),
+            catalog: catalog.clone(),
             key: Comparand::all(catalog, Some(table), &wanted.key)?,
             attributes,
             id: table.root().id,
@@ -96,15 +119,16 @@ impl Followed {
         })
     }
 
-    /// Whether the last row's enum values are all in the catalogue. The log has a label as it was then.
-    pub(super) fn has_known_labels(&self, rows: &Rows) -> bool {
-        self.labels.iter().all(|(column, labels)| {
+    /// A column of the last row whose enum value is not in the catalogue. The log has a label as it was then.
+    pub(super) fn unknown_label(&self, rows: &Rows) -> Option<usize> {
+        let unknown = self.labels.iter().find(|(column, labels)| {
             let is_known = |value| !matches!(value, Value::Text(label) if !labels.contains(label));
             match rows.get(rows.len() - 1, *column) {
-                Value::List(list) => list.iter().all(is_known),
-                value => is_known(value),
+                Value::List(list) => !list.iter().all(is_known),
+                value => !is_known(value),
             }
-        })
+        });
+        unknown.map(|(column, _)| *column)
     }
 
     pub(super) fn halt(&self, cause: &str) -> Error {
@@ -114,12 +138,13 @@ impl Followed {
 }
 
 impl Relations {
-    pub(super) fn new(catalog: &Catalog, tables: &[SubscribedTable]) -> Result<Self> {
+    pub(super) fn new(catalog: &Arc<Catalog>, tables: &[SubscribedTable]) -> Result<Self> {
         let mut members = HashMap::new();
         for (index, entry) in tables.iter().enumerate() {
-            let followed = Arc::new(Followed::new(catalog, index, &entry.table)?);
+            let record = Record::of(entry.imprint.as_ref().ok_or_else(malformed)?)?;
+            let followed = Arc::new(Followed::new(catalog, index, &entry.table, &record)?);
             let since = Lsn::of(&entry.since)?;
-            for (id, part) in Record::of(entry.imprint.as_ref().ok_or_else(malformed)?)?.parts {
+            for (id, part) in record.parts {
                 members.insert(
                     id,
                     Member { followed: followed.clone(), since: since.max(part.since) },
@@ -167,9 +192,13 @@ impl Relations {
             return Ok(None);
         }
         let (relation, layout) = self.described.get_mut(&id).ok_or_else(malformed)?;
-        if layout.is_none() {
+        if layout
+            .as_ref()
+            .is_none_or(|layout| layout.until.is_some_and(|until| transaction.commit >= until))
+        {
             let unidentified = self.unidentified.get(&followed.index);
-            *layout = Some(Arc::new(Layout::new(followed, relation, unidentified)?));
+            *layout =
+                Some(Arc::new(Layout::new(followed, relation, unidentified, transaction.commit)?));
         }
         Ok(layout.clone())
     }
@@ -223,6 +252,7 @@ impl Layout {
         followed: Arc<Followed>,
         relation: &Relation,
         unidentified: Option<&HashSet<String>>,
+        commit: Lsn,
     ) -> Result<Self> {
         let logged: HashMap<_, _> =
             relation.columns.iter().enumerate().map(|(at, c)| (&c.name, (at, c))).collect();
@@ -230,10 +260,11 @@ impl Layout {
             followed.halt(&format!("the log has column {name} as another type, or not at all"))
         };
         let mut places = Vec::new();
-        for (column, &(type_id, is_generated)) in
+        for (column, &Attribute { type_id, is_generated, since }) in
             followed.table.columns.iter().zip(&followed.attributes)
         {
             places.push(match logged.get(&column.name) {
+                _ if commit < since => None,
                 Some(&(at, found)) if is_same_type(found.type_id, type_id) => {
                     let is_doubted = unidentified.is_some_and(|names| names.contains(&column.name));
                     Some(Place { at, is_in_identity: found.is_in_identity && !is_doubted })
@@ -249,6 +280,12 @@ impl Layout {
                 .ok_or_else(|| misfit(&part.column.name))
         });
         let key_places = key_places.collect::<Result<_>>()?;
-        Ok(Self { followed, width: relation.columns.len(), places, key_places })
+        let until = followed
+            .attributes
+            .iter()
+            .map(|column| column.since)
+            .filter(|&since| commit < since)
+            .min();
+        Ok(Self { followed, until, width: relation.columns.len(), places, key_places })
     }
 }
