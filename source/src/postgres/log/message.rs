@@ -152,7 +152,11 @@ fn cell<'a>(input: &mut Input<'a>) -> Result<Cell<'a>> {
 impl Tuple {
     pub(super) fn cells(&self) -> Vec<Cell<'_>> {
         let (mut input, mut cells) = (Input(&self.cells), Vec::with_capacity(self.width));
-        cells.extend((0..self.width).map_while(|_| cell(&mut input).ok()));
+        while !input.is_empty()
+            && let Ok(next) = cell(&mut input)
+        {
+            cells.push(next);
+        }
         cells
     }
 }

@@ -3,9 +3,10 @@
 //! A partition's changes are delivered only if the table's stored imprint lists it. So whenever it
 //! is dropped or detached, the imprint shows that rows have left.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::SubscribedTable;
 use rowferry_model::schema::{Column, SourceTable};
