@@ -1,6 +1,7 @@
 //! The last step of copy and log alike: from a value as the server stores it to the one delivered.
 
 use std::fmt::{Display, LowerExp, Write};
+use std::str::FromStr;
 
 use rowferry_model::cast::cast;
 use rowferry_model::schema::{Column, KeyPart, Type};
@@ -122,12 +123,22 @@ impl Reading {
 }
 
 /// The shortest digits that read back the same, with an exponent only for extreme sizes.
-pub(super) fn write_float<F: Display + LowerExp + Into<f64> + Copy>(number: F, out: &mut String) {
+pub(super) fn write_float<F>(number: F, out: &mut String)
+where
+    F: Display + LowerExp + FromStr + Into<f64> + PartialEq + Copy,
+{
     let scientific = format!("{number:e}");
     let exponent = scientific.rsplit_once('e').and_then(|(_, exponent)| exponent.parse().ok());
-    match exponent.unwrap_or(0) {
-        ..-15 => out.push_str(&scientific),
-        15.. if number.into().fract() == 0.0 => out.push_str(&scientific),
-        _ => drop(write!(out, "{number}")),
-    }
+    let has_exponent = match exponent.unwrap_or(0) {
+        ..-15 => true,
+        15.. => number.into().fract() == 0.0,
+        _ => false,
+    };
+    let shortest = if has_exponent { scientific } else { number.to_string() };
+    // Of two that are equally short and near, Rust takes the larger, and the server the even one.
+    let fraction = shortest.split(['.', 'e']).nth(1).filter(|_| shortest.contains('.'));
+    let digits = fraction.map_or(0, str::len);
+    let even =
+        if has_exponent { format!("{number:.digits$e}") } else { format!("{number:.digits$}") };
+    out.push_str(if even.parse().ok() == Some(number) { &even } else { &shortest });
 }

@@ -48,6 +48,10 @@ pub(super) async fn check(
         server.select(SETTINGS, &[]).await?.pop().ok_or_else(unexpected_answer)?;
     let mut findings = Findings { problems: Vec::new(), warnings: settings.warnings() };
     if settings.is_standby {
+        // For a running pipeline, that is a failover under way.
+        if history.position().is_some() {
+            return Err(Error::retry("the source is a standby"));
+        }
         findings
             .problems
             .push(Error::config("the source is a standby").with_fix("use the primary"));

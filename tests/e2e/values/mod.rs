@@ -124,4 +124,28 @@ fn mysql_partial_json_updates_give_what_select_does() {
     assert_eq!(rig.assert_converges(), 600);
 }
 
+#[test]
+fn mysql_doubles_in_json_have_the_digits_that_select_prints() {
+    let (rig, mut random) = (rig("json_doubles"), Rng::with_seed(seed()));
+    rig.sql("CREATE TABLE t (id INT PRIMARY KEY, doc JSON)");
+    rig.catch_up();
+    // A whole number over a power of two often lies halfway between two shortest forms.
+    let mut number = |at: usize| match at % 3 {
+        0 => double(&mut random),
+        1 => format!("{:e}", 2_f64.powi(random.i32(-1000..1000))),
+        _ => format!(
+            "{:e}",
+            (random.i64(..) >> random.u32(10..60)) as f64 * 2_f64.powi(random.i32(-70..20))
+        ),
+    };
+    let rows: Vec<_> = (0..1000)
+        .map(|id| {
+            format!("({id}, JSON_ARRAY({}))", Vec::from_iter((0..60).map(&mut number)).join(", "))
+        })
+        .collect();
+    rig.sql(&format!("INSERT INTO t VALUES {}", rows.join(", ")));
+    rig.catch_up();
+    assert_eq!(rig.reader().assert_all_equal(), 1000);
+}
+
 on_sources!(all: [copy_log_and_select_agree]);
