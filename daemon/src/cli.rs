@@ -11,7 +11,7 @@ use rowferry_model::{Error, Result};
 
 use crate::control::Address;
 
-/// Copies MySQL tables into Cassandra, and keeps them equal from the binlog.
+/// Copies MySQL, MariaDB and PostgreSQL tables into Cassandra, and keeps them equal from their log.
 #[derive(Parser)]
 #[command(
     version,

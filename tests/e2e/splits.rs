@@ -76,7 +76,7 @@ const MARIADB_KEYS: &[Key] = &[
 const POSTGRES_KEYS: &[Key] = &[
     ("k int8", "k", "CASE WHEN n % 500 < 100 THEN 9223372036854775807 - n ELSE -n END"),
     (
-        "k text COLLATE \"en-x-icu\"",
+        "k text COLLATE spoken",
         "k",
         "(ARRAY['ant', 'Bee', 'élk', 'Doe', 'it''s', E'\\\\%\\t'])[1 + n % 6] || n",
     ),
@@ -180,7 +180,9 @@ fn any_key_gives_even_splits_that_hold_each_row_once(dialect: Dialect) {
     source.run(dialect.pick(
         "SET sql_mode = 'ALLOW_INVALID_DATES'",
         "CREATE EXTENSION citext; CREATE TYPE letter AS ENUM ('z', 'm', 'a');
-         CREATE DOMAIN chosen AS letter; CREATE TYPE pair AS (a int, b text)",
+         CREATE DOMAIN chosen AS letter; CREATE TYPE pair AS (a int, b text);
+         DO $$ BEGIN CREATE COLLATION spoken FROM \"en-x-icu\";
+         EXCEPTION WHEN undefined_object THEN CREATE COLLATION spoken (locale = 'C.UTF-8'); END $$",
     ));
     let indexed = [[BINLOG_KEYS, MYSQL_KEYS], [BINLOG_KEYS, MARIADB_KEYS], [POSTGRES_KEYS, &[]]]
         [dialect as usize]

@@ -13,10 +13,10 @@ use self::Dialect::*;
 
 pub const WITHOUT_GTIDS: &[&str] = &["--gtid-mode=OFF"];
 
-/// The superuser is trusted, and every other role gives its password.
+/// The superuser is trusted, one role shows a certificate, and every other gives its password.
 const POSTGRES_LOGINS: &str = "host all postgres 127.0.0.1/32 trust
 host replication postgres 127.0.0.1/32 trust
-hostssl all /_certified$ 127.0.0.1/32 cert
+hostssl all tls_certified 127.0.0.1/32 cert
 host all all 127.0.0.1/32 md5
 ";
 
