@@ -143,7 +143,7 @@ mod tests {
             ("sslcert=client.pem", None),
             ("tls=true", None),
         ] {
-            let endpoint = Endpoint::source(&format!("mysql://db/shop?{parameters}"));
+            let endpoint = Endpoint::source(&format!("postgres://db/shop?{parameters}"));
             assert_eq!(endpoint.ok().map(|endpoint| endpoint.tls.mode), expected, "{parameters}");
         }
     }
