@@ -33,12 +33,18 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Whether an index gives the split key's order.
+    pub fn is_indexed(&self) -> bool {
+        !self.split_key.is_empty() && self.split_key.iter().all(|part| part.indexed_whole)
+    }
+
     /// How many rows to cut off, where `wanted` would do. With no index to give the key's order,
     /// each cut sorts what is left, so there are few of them.
     pub fn rows_in_cut(&self, wanted: u64) -> u64 {
         const MOST_UNINDEXED_SPLITS: u64 = 32;
-        let is_indexed = self.split_key.iter().all(|part| part.indexed_whole);
-        wanted.max(if is_indexed { 0 } else { self.estimated_rows / MOST_UNINDEXED_SPLITS }).max(1)
+        wanted
+            .max(if self.is_indexed() { 0 } else { self.estimated_rows / MOST_UNINDEXED_SPLITS })
+            .max(1)
     }
 }
 

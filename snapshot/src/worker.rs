@@ -52,9 +52,7 @@ impl Pool {
 
     async fn copy_split(&self, scanner: &mut dyn Scanner, job: usize, split: &Split) -> Result<()> {
         let scan = &self.scans[job];
-        let is_indexed =
-            !scan.split_key.is_empty() && scan.split_key.iter().all(|part| part.indexed_whole);
-        let (Split::Range { after, .. }, true) = (split, is_indexed) else {
+        let (Split::Range { after, .. }, true) = (split, scan.is_indexed()) else {
             return self.copy_whole(scanner, job, split).await;
         };
         let mut cursor = scanner.read(scan, split).await?;

@@ -30,6 +30,13 @@ impl<'a> Input<'a> {
         Ok(self.take(width)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
+    /// Little-endian, in two's complement.
+    #[inline]
+    pub(crate) fn signed(&mut self, width: usize) -> Result<i64> {
+        let spare = 64 - 8 * width;
+        Ok((self.little_endian(width)? << spare) as i64 >> spare)
+    }
+
     #[inline]
     pub(crate) fn big_endian(&mut self, width: usize) -> Result<u64> {
         Ok(self.take(width)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))

@@ -108,7 +108,6 @@ impl Reading {
             Stored::Value(Value::Float(number)) => write_float(number, out),
             Stored::Value(Value::Double(number)) => write_float(number, out),
             Stored::Value(Value::Bool(flag)) => out.push(if flag { '1' } else { '0' }),
-            Stored::Value(text @ (Value::Text(_) | Value::Invalid(_))) => return text,
             Stored::Value(value) => drop(write!(out, "{value}")),
         }
         if let MysqlType::DateTime { fraction_digits }

@@ -180,10 +180,7 @@ fn decode<'a>(kind: MysqlType, sent_as: ColumnType, row: &mut Input<'a>) -> Resu
         (T::Double, MYSQL_TYPE_DOUBLE) => Value::Double(f64::from_bits(row.little_endian(8)?)),
         (_, MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE) => return Err(retyped()),
         (T::Int { unsigned: true, .. }, _) if width > 0 => Value::UInt(row.little_endian(width)?),
-        (T::Int { .. } | T::Year, _) if width > 0 => {
-            let spare = 64 - 8 * width;
-            Value::Int((row.little_endian(width)? << spare) as i64 >> spare)
-        }
+        (T::Int { .. } | T::Year, _) if width > 0 => Value::Int(row.signed(width)?),
         (T::Time { .. }, MYSQL_TYPE_TIME) => {
             let [negative, d0, d1, d2, d3, clock @ ..] = row.zero_filled::<12>()?;
             let days = i64::from(u32::from_le_bytes([d0, d1, d2, d3]));

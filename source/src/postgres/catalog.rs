@@ -192,6 +192,12 @@ impl Table {
         self.parts.iter().filter(|part| part.kind != 'p')
     }
 
+    /// An SQL array of their ids, up to `newest`.
+    pub(super) fn leaf_ids(&self, newest: u32) -> String {
+        let ids = self.leaves().filter(|leaf| leaf.id <= newest).map(|leaf| leaf.id.to_string());
+        format!("'{{{}}}'::oid[]", ids.collect::<Vec<_>>().join(","))
+    }
+
     pub(super) fn column(&self, name: &str) -> Result<&Attribute> {
         let found = self.columns.iter().find(|column| column.name == name);
         found.ok_or_else(|| Error::retry(format!("table {}: column {name} is gone", self.name)))
@@ -200,11 +206,10 @@ impl Table {
     /// An expression that is true while its name still means this table, with no other partitions.
     pub(super) fn is_unchanged(&self) -> String {
         let (name, id) = (literal(&quote_table(&self.name)), self.root().id);
-        let leaves: Vec<_> = self.leaves().map(|leaf| leaf.id.to_string()).collect();
         format!(
             "{name}::regclass::oid = {id}::oid AND NOT EXISTS (SELECT FROM pg_partition_tree({id}::oid) \
-         WHERE isleaf AND relid::oid <> ALL ('{{{}}}'::oid[]))",
-            leaves.join(",")
+         WHERE isleaf AND relid::oid <> ALL ({}))",
+            self.leaf_ids(u32::MAX)
         )
     }
 

@@ -67,16 +67,11 @@ impl PageBound {
     }
 }
 
-fn leaf_ids(table: &Table, newest: u32) -> String {
-    let ids = table.leaves().filter(|leaf| leaf.id <= newest).map(|leaf| leaf.id.to_string());
-    format!("unnest('{{{}}}'::oid[]) AS id", ids.collect::<Vec<_>>().join(","))
-}
-
 fn files(table: &Table, newest: u32) -> String {
     let list = "string_agg(pg_relation_filenode(id)::text, ',' ORDER BY id)";
     format!(
-        "(SELECT encode(sha224(coalesce({list}, '')::bytea), 'base64') FROM {})",
-        leaf_ids(table, newest)
+        "(SELECT encode(sha224(coalesce({list}, '')::bytea), 'base64') FROM unnest({}) AS id)",
+        table.leaf_ids(newest)
     )
 }
 
@@ -110,10 +105,10 @@ pub(super) async fn bound_after(
     let newest_partition = after.as_ref().map_or_else(newest, |after| after.newest_partition);
     let sql = format!(
         "SELECT count(*) AS rows, translate((array_agg(ctid ORDER BY ctid))[{}]::text, '()', '[]')::json AS exact, \
-         (SELECT coalesce(max(pg_relation_size(id)), 0) / current_setting('block_size')::int FROM {}) AS table_pages, \
+         (SELECT coalesce(max(pg_relation_size(id)), 0) / current_setting('block_size')::int FROM unnest({}) AS id) AS table_pages, \
          {} AS files FROM {} WHERE {condition} AND ctid < '({},0)'::tid",
         rows.min(i32::MAX as u64),
-        leaf_ids(table, u32::MAX),
+        table.leaf_ids(u32::MAX),
         files(table, newest_partition),
         table.for_select(),
         first_page + SAMPLE_PAGES,

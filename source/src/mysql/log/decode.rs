@@ -137,9 +137,11 @@ impl Buffers {
     ) -> Result<Stored<'a>> {
         let Self { text, bytes } = self;
         let value = match column.kind {
-            MysqlType::Int { bits, unsigned } => {
-                let (raw, spare) = (input.little_endian(usize::from(bits / 8))?, 64 - bits);
-                if unsigned { Value::UInt(raw) } else { Value::Int((raw << spare) as i64 >> spare) }
+            MysqlType::Int { bits, unsigned: true } => {
+                Value::UInt(input.little_endian(usize::from(bits / 8))?)
+            }
+            MysqlType::Int { bits, unsigned: false } => {
+                Value::Int(input.signed(usize::from(bits / 8))?)
             }
             MysqlType::Year => Value::Int(match input.byte()? {
                 0 => 0,
