@@ -8,7 +8,7 @@ use rowferry_model::{Error, Result};
 use crate::tls::TlsParameters;
 use crate::{Secret, Tls};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host {
     pub name: String,
     pub port: u16,
@@ -45,13 +45,14 @@ pub struct Endpoint {
     pub tls: Tls,
 }
 
-struct Scheme {
-    protocol: Protocol,
-    role: &'static str,
-    names: &'static [&'static str],
-    default_port: u16,
-    several_hosts: bool,
-    example: &'static str,
+#[derive(Clone, Copy)]
+pub(crate) struct Scheme {
+    pub(crate) protocol: Protocol,
+    pub(crate) role: &'static str,
+    pub(crate) names: &'static [&'static str],
+    pub(crate) default_port: u16,
+    pub(crate) several_hosts: bool,
+    pub(crate) example: &'static str,
 }
 
 const MYSQL: Scheme = Scheme {
@@ -71,7 +72,7 @@ const POSTGRES: Scheme = Scheme {
     ..MYSQL
 };
 
-const CASSANDRA: Scheme = Scheme {
+pub(crate) const CASSANDRA: Scheme = Scheme {
     protocol: Protocol::Cassandra,
     role: "target",
     names: &["cassandra"],
@@ -82,23 +83,9 @@ const CASSANDRA: Scheme = Scheme {
 
 impl Endpoint {
     pub fn source(url: &str) -> Result<Self> {
-        Self::parse(url.strip_prefix("jdbc:").unwrap_or(url), &[MYSQL, POSTGRES])
-    }
-
-    pub fn target(url: &str) -> Result<Self> {
-        Self::parse(url, &[CASSANDRA])
-    }
-
-    fn parse(url: &str, schemes: &[Scheme]) -> Result<Self> {
-        let (name, rest) = url.trim().split_once("://").unwrap_or_default();
-        match schemes.iter().find(|scheme| scheme.names.contains(&&*name.to_ascii_lowercase())) {
-            Some(scheme) => scheme.parse(rest),
-            None => {
-                let names: Vec<_> =
-                    schemes.iter().flat_map(|scheme| scheme.names).copied().collect();
-                Err(schemes[0].error(&format!("must start with {}://", names.join(":// or "))))
-            }
-        }
+        let (scheme, rest) =
+            split_scheme(url.strip_prefix("jdbc:").unwrap_or(url), &[MYSQL, POSTGRES])?;
+        scheme.parse(rest)
     }
 
     /// With no password given, takes the variable that the server's own client would.
@@ -111,41 +98,91 @@ impl Endpoint {
     }
 }
 
+/// Finds the URL's scheme among `schemes`, and gives what follows it.
+pub(crate) fn split_scheme<'a>(url: &'a str, schemes: &[Scheme]) -> Result<(Scheme, &'a str)> {
+    let (name, rest) = url.trim().split_once("://").unwrap_or_default();
+    match schemes.iter().find(|scheme| scheme.names.contains(&&*name.to_ascii_lowercase())) {
+        Some(scheme) => Ok((*scheme, rest)),
+        None => {
+            let names: Vec<_> = schemes.iter().flat_map(|scheme| scheme.names).copied().collect();
+            Err(schemes[0].error(&format!("must start with {}://", names.join(":// or "))))
+        }
+    }
+}
+
+/// A host with no port takes that of the last host.
+pub(crate) fn parse_hosts(list: &str, default_port: u16) -> Result<Vec<Host>, &'static str> {
+    let mut hosts = Vec::new();
+    let mut shared_port = None;
+    for text in list.rsplit(',') {
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, port)) if !text.ends_with(']') => {
+                (name, Some(port.parse().map_err(|_| "has a bad port")?))
+            }
+            _ => (text, None),
+        };
+        let shared_port = *shared_port.get_or_insert(port.unwrap_or(default_port));
+        let name = match url::Host::parse(name).map_err(|_| "has a bad host")? {
+            url::Host::Ipv6(address) => address.to_string(),
+            host => host.to_string(),
+        };
+        hosts.insert(0, Host { name, port: port.unwrap_or(shared_port) });
+    }
+    Ok(hosts)
+}
+
+pub(crate) struct UrlParts<'a> {
+    pub(crate) user: Option<String>,
+    pub(crate) password: Option<String>,
+    pub(crate) hosts: &'a str,
+    pub(crate) path: String,
+    /// All but `user` and `password`.
+    pub(crate) parameters: Vec<(&'a str, String)>,
+}
+
 impl Scheme {
     // URL libraries take no list of hosts, so the few parts are cut out here.
-    fn parse(&self, rest: &str) -> Result<Endpoint> {
-        let (rest, parameters) = rest.split_once('?').unwrap_or((rest, ""));
+    pub(crate) fn cut<'a>(&self, rest: &'a str) -> Result<UrlParts<'a>> {
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+        let (hosts, path) = place.split_once('/').unwrap_or((place, ""));
         let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
         let (mut user, mut password) =
             (self.decode(user)?, password.map(|text| self.decode(text)).transpose()?);
-        let mut tls = TlsParameters::default();
-        for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
+        let mut parameters = Vec::new();
+        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-            let value = self.decode(value)?;
-            // Ignoring one could mean plain text where TLS was asked for.
-            match name {
-                "user" => user = value,
-                "password" => password = Some(value),
-                _ if self.protocol == Protocol::Cassandra => {
-                    return Err(self.error("takes no parameters but `user` and `password`"));
-                }
-                _ if tls.take(name, value).map_err(|fault| self.error(fault))? => {}
-                _ => {
-                    return Err(self.error(
-                        "has a parameter other than `user`, `password` and those for TLS, such as \
-                         `sslmode` and `ssl-ca`",
-                    ));
-                }
+            match (name, self.decode(value)?) {
+                ("user", value) => user = value,
+                ("password", value) => password = Some(value),
+                other => parameters.push(other),
+            }
+        }
+        let (user, path) = (Some(user).filter(|user| !user.is_empty()), path.trim_end_matches('/'));
+        Ok(UrlParts { user, password, hosts, path: self.decode(path)?, parameters })
+    }
+
+    pub(crate) fn parse(&self, rest: &str) -> Result<Endpoint> {
+        let UrlParts { user, password, hosts, path, parameters } = self.cut(rest)?;
+        let mut tls = TlsParameters::default();
+        // Ignoring one could mean plain text where TLS was asked for.
+        for (name, value) in parameters {
+            if self.protocol == Protocol::Cassandra {
+                return Err(self.error("takes no parameters but `user` and `password`"));
+            }
+            if !tls.take(name, value).map_err(|fault| self.error(fault))? {
+                return Err(self.error(
+                    "has a parameter other than `user`, `password` and those for TLS, such as \
+                     `sslmode` and `ssl-ca`",
+                ));
             }
         }
         let endpoint = Endpoint {
             protocol: self.protocol,
-            hosts: self.parse_hosts(hosts)?,
-            user: Some(user).filter(|user| !user.is_empty()),
+            hosts: self.hosts(hosts)?,
+            user,
             password: password.map(Secret::Literal),
-            database: self.decode(database.trim_end_matches('/'))?,
+            database: path,
             tls: tls.finish().map_err(|fault| self.error(fault))?,
         };
         if endpoint.database.is_empty() {
@@ -157,24 +194,8 @@ impl Scheme {
         Ok(endpoint)
     }
 
-    /// A host with no port takes that of the last host.
-    fn parse_hosts(&self, list: &str) -> Result<Vec<Host>> {
-        let mut hosts = Vec::new();
-        let mut shared_port = None;
-        for text in list.rsplit(',') {
-            let (name, port) = match text.rsplit_once(':') {
-                Some((name, port)) if !text.ends_with(']') => {
-                    (name, Some(port.parse().map_err(|_| self.error("has a bad port"))?))
-                }
-                _ => (text, None),
-            };
-            let shared_port = *shared_port.get_or_insert(port.unwrap_or(self.default_port));
-            let name = match url::Host::parse(name).map_err(|_| self.error("has a bad host"))? {
-                url::Host::Ipv6(address) => address.to_string(),
-                host => host.to_string(),
-            };
-            hosts.insert(0, Host { name, port: port.unwrap_or(shared_port) });
-        }
+    pub(crate) fn hosts(&self, list: &str) -> Result<Vec<Host>> {
+        let hosts = parse_hosts(list, self.default_port).map_err(|fault| self.error(fault))?;
         if hosts.len() > 1 && !self.several_hosts {
             return Err(self.error("takes one host"));
         }
@@ -186,7 +207,7 @@ impl Scheme {
         Ok(decoded.map_err(|_| self.error("has a % escape that is not UTF-8"))?.into_owned())
     }
 
-    fn error(&self, fault: &str) -> Error {
+    pub(crate) fn error(&self, fault: &str) -> Error {
         Error::config(format!("the {} URL {fault}", self.role)).with_fix(format!(
             "write it like {}, with %XX for any ? or % in a password",
             self.example
@@ -198,14 +219,14 @@ impl Scheme {
 mod tests {
     use super::*;
 
-    fn hosts(url: &str) -> Vec<String> {
-        Endpoint::target(url).unwrap().hosts.iter().map(Host::to_string).collect()
+    fn hosts(rest: &str) -> Vec<String> {
+        CASSANDRA.parse(rest).unwrap().hosts.iter().map(Host::to_string).collect()
     }
 
     #[test]
     fn hosts_share_the_last_port() {
-        assert_eq!(hosts("cassandra://a,b:1,c:2/k"), ["a:2", "b:1", "c:2"]);
-        assert_eq!(hosts("cassandra://[::1],b/k"), ["[::1]:9042", "b:9042"]);
+        assert_eq!(hosts("a,b:1,c:2/k"), ["a:2", "b:1", "c:2"]);
+        assert_eq!(hosts("[::1],b/k"), ["[::1]:9042", "b:9042"]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
+use rowferry_model::cells::CellLayout;
 use rowferry_model::schema::Type;
 use rowferry_model::selection::{Pattern, Selection, TableRule};
 use rowferry_model::{Error, Result, cast};
@@ -12,8 +13,9 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeTable;
 
+use crate::cells::CellSettings;
 use crate::known_keys::unknown_keys;
-use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret};
+use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret, Target};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_WORKERS: usize = 64;
@@ -43,6 +45,9 @@ struct EndpointSection {
     publication: Option<Spanned<String>>,
     #[serde(default)]
     replication: BTreeMap<String, std::num::NonZeroU32>,
+    family: Option<String>,
+    encoding: Option<String>,
+    salt_buckets: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -69,16 +74,23 @@ struct TableSection {
     rename: BTreeMap<String, String>,
     #[serde(default)]
     types: BTreeMap<String, String>,
+    family: Option<String>,
+    encoding: Option<String>,
+    salt_buckets: Option<i64>,
 }
 
 pub fn load(path: &Path) -> Loaded {
+    read_text(path).map_or_else(|problem| (None, vec![problem]), |text| parse(path, &text))
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     let read = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
     match read {
-        Ok(size) if size as u64 <= MAX_FILE_BYTES => parse(path, &text),
-        Ok(_) => (None, vec![Error::config("the file is over 8 MiB").at(path.display())]),
-        Err(error) => (None, vec![Error::config(error.to_string()).at(path.display())]),
+        Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(text),
+        Ok(_) => Err(Error::config("the file is over 8 MiB").at(path.display())),
+        Err(error) => Err(Error::config(error.to_string()).at(path.display())),
     }
 }
 
@@ -113,8 +125,13 @@ impl Reader<'_> {
             self.value(name, crate::check_name(name.get_ref())).map(|()| name.get_ref().as_str())
         });
         let name = name.unwrap_or(DEFAULT_NAME);
-        let source = self.value(&file.source.url, self.endpoint(&file.source, Endpoint::source));
-        let target = self.value(&file.target.url, self.endpoint(&file.target, Endpoint::target));
+        let source = self.value(&file.source.url, self.source(&file.source));
+        let target = self.value(&file.target.url, self.target(&file.target));
+        // With no target to go by, these are checked as HBase's.
+        let base = target.as_ref().map_or(Some(CellLayout::default()), Target::default_cells);
+        let EndpointSection { family, encoding, salt_buckets, url, .. } = &file.target;
+        let cells = CellSettings { family, encoding, salt_buckets }.over(base.as_ref());
+        let cells = self.value(url, cells).unwrap_or(base);
         let publication = file.source.publication.and_then(|name| {
             let checked = publication(name.get_ref(), source.as_ref());
             self.value(&name, checked)
@@ -123,8 +140,11 @@ impl Reader<'_> {
         let metrics_listen = listen.and_then(|text| self.value(&text, address(text.get_ref())));
         let workers = file.snapshot.workers;
         let workers = workers.and_then(|count| self.value(&count, worker_count(*count.get_ref())));
-        let rules = file.table.iter().filter_map(|table| self.value(&table.from, rule(table)));
-        let selection = Selection::new(rules.collect(), &file.source.skip);
+        let rules = file
+            .table
+            .iter()
+            .filter_map(|table| self.value(&table.from, rule(table, cells.as_ref())));
+        let selection = Selection::new(rules.collect(), &file.source.skip).with_cells(cells);
         let state_dir = file.state_dir.unwrap_or_else(|| crate::default_state_dir(name));
         Some(Config {
             name: name.to_owned(),
@@ -132,7 +152,6 @@ impl Reader<'_> {
             source: source?.with_usual_password(),
             publication,
             target: target?,
-            replication: file.target.replication.into_iter().map(|(k, n)| (k, n.get())).collect(),
             selection,
             workers: workers.unwrap_or(DEFAULT_WORKERS),
             metrics_listen,
@@ -151,13 +170,29 @@ impl Reader<'_> {
         result.map_err(|error| self.found.push((place.span().start, error))).ok()
     }
 
-    fn endpoint(
-        &self,
-        section: &EndpointSection,
-        parse_url: fn(&str) -> Result<Endpoint>,
-    ) -> Result<Endpoint> {
-        let mut endpoint = parse_url(section.url.get_ref())?;
+    fn source(&self, section: &EndpointSection) -> Result<Endpoint> {
+        let mut endpoint = Endpoint::source(section.url.get_ref())?;
         endpoint.tls.resolve_paths(self.folder);
+        self.add_password(section, &mut endpoint).map(|()| endpoint)
+    }
+
+    fn target(&self, section: &EndpointSection) -> Result<Target> {
+        let mut target = Target::parse(section.url.get_ref(), self.folder)?;
+        let has_password = section.password_file.is_some() || section.password_env.is_some();
+        match &mut target {
+            Target::Cassandra { endpoint, replication } => {
+                self.add_password(section, endpoint)?;
+                replication.extend(section.replication.iter().map(|(dc, n)| (dc.clone(), n.get())));
+            }
+            Target::Hbase(_) if has_password || !section.replication.is_empty() => {
+                return Err(Error::config("HBase takes no password and no `replication`"));
+            }
+            Target::Hbase(_) => {}
+        }
+        Ok(target)
+    }
+
+    fn add_password(&self, section: &EndpointSection, endpoint: &mut Endpoint) -> Result<()> {
         let mut passwords = (endpoint.password.take().into_iter())
             .chain(section.password_file.as_ref().map(|path| Secret::File(self.folder.join(path))))
             .chain(section.password_env.clone().map(Secret::Env));
@@ -166,7 +201,7 @@ impl Reader<'_> {
             return Err(Error::config("the password is given twice")
                 .with_fix("keep one of the URL's password, password_file and password_env"));
         }
-        Ok(endpoint)
+        Ok(())
     }
 }
 
@@ -212,7 +247,8 @@ fn column_type((column, name): (&String, &String)) -> Result<(String, Type)> {
     Ok((column.clone(), kind))
 }
 
-fn rule(table: &TableSection) -> Result<TableRule> {
+fn rule(table: &TableSection, cells: Option<&CellLayout>) -> Result<TableRule> {
+    let TableSection { family, encoding, salt_buckets, .. } = table;
     let from = Pattern::new(table.from.get_ref());
     if table.to.as_ref().is_some_and(|to| !to.contains('*')) && from.is_glob() {
         return Err(Error::config("`to` names one table, but `from` is a glob")
@@ -229,6 +265,7 @@ fn rule(table: &TableSection) -> Result<TableRule> {
         exclude: table.exclude.clone(),
         rename: table.rename.clone(),
         types: table.types.iter().map(column_type).collect::<Result<_>>()?,
+        cells: CellSettings { family, encoding, salt_buckets }.over(cells)?,
     })
 }
 
@@ -265,6 +302,23 @@ mod tests {
                 "f.toml, line 11: unknown setting `exlude`\n  fix: the nearest known setting is `exclude`",
             ]
         );
+    }
+
+    #[test]
+    fn a_table_overrides_the_targets_cell_layout_and_only_hbase_has_one() {
+        let settings = "family = 'd'\nsalt_buckets = 4\n[[table]]\nfrom = 'a'\nencoding = 'Bytes'";
+        let text = ENDS.replace("cassandra:", "hbase:") + settings;
+        let config = parse(Path::new("f.toml"), &text).0.unwrap();
+        let expected = CellLayout {
+            family: "d".into(),
+            encoding: rowferry_model::cells::Encoding::Bytes,
+            salt_buckets: 4,
+        };
+        assert_eq!(config.selection.rules()[0].cells, Some(expected));
+        assert_eq!(problems(&format!("{ENDS}{settings}")).len(), 2);
+        for bad in ["family = 'a:b'", "family = ''", "salt_buckets = 257", "encoding = 'utf8'"] {
+            assert_eq!(problems(&(ENDS.replace("cassandra:", "hbase:") + bad)).len(), 1, "{bad}");
+        }
     }
 
     #[test]

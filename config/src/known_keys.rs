@@ -6,10 +6,34 @@ use toml::de::{DeTable, DeValue};
 const SECTIONS: [(&str, &[&str]); 6] = [
     ("", &["name", "state_dir", "source", "target", "metrics", "snapshot", "table"]),
     ("source", &["url", "password_file", "password_env", "skip", "publication"]),
-    ("target", &["url", "password_file", "password_env", "replication"]),
+    (
+        "target",
+        &[
+            "url",
+            "password_file",
+            "password_env",
+            "replication",
+            "family",
+            "encoding",
+            "salt_buckets",
+        ],
+    ),
     ("metrics", &["listen"]),
     ("snapshot", &["workers"]),
-    ("table", &["from", "to", "columns", "exclude", "rename", "types"]),
+    (
+        "table",
+        &[
+            "from",
+            "to",
+            "columns",
+            "exclude",
+            "rename",
+            "types",
+            "family",
+            "encoding",
+            "salt_buckets",
+        ],
+    ),
 ];
 
 /// Each unknown key's byte offset and problem.

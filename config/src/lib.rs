@@ -1,14 +1,17 @@
 //! A pipeline's settings, from a TOML file or from command-line flags.
 
+mod cells;
 mod endpoint;
 mod file;
+pub mod hbase;
 mod known_keys;
 mod secret;
+mod site;
+mod target;
 mod tls;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rowferry_model::selection::{Selection, TableRule};
 use rowferry_model::{Error, Result};
@@ -16,6 +19,7 @@ use rowferry_model::{Error, Result};
 pub use endpoint::{Endpoint, Host, Protocol};
 pub use file::load;
 pub use secret::Secret;
+pub use target::Target;
 pub use tls::{Tls, TlsMode};
 
 pub const DEFAULT_NAME: &str = "rowferry";
@@ -33,9 +37,7 @@ pub struct Config {
     pub source: Endpoint,
     /// PostgreSQL's publication, if it is not named after the pipeline.
     pub publication: Option<String>,
-    pub target: Endpoint,
-    /// Replicas in each data centre, for a keyspace that has to be created.
-    pub replication: BTreeMap<String, u32>,
+    pub target: Target,
     pub selection: Selection,
     pub workers: usize,
     pub metrics_listen: Option<SocketAddr>,
@@ -45,16 +47,15 @@ impl Config {
     /// The quick start with no file. With no `tables`, all are selected.
     pub fn from_urls(name: &str, source: &str, target: &str, tables: &[String]) -> Loaded {
         let rules = tables.iter().map(|table| TableRule::plain(table)).collect();
-        match (check_name(name), Endpoint::source(source), Endpoint::target(target)) {
+        match (check_name(name), Endpoint::source(source), Target::parse(target, Path::new(""))) {
             (Ok(()), Ok(source), Ok(target)) => {
                 let config = Self {
                     name: name.to_owned(),
                     state_dir: default_state_dir(name),
                     source: source.with_usual_password(),
                     publication: None,
+                    selection: Selection::new(rules, &[]).with_cells(target.default_cells()),
                     target,
-                    replication: BTreeMap::new(),
-                    selection: Selection::new(rules, &[]),
                     workers: DEFAULT_WORKERS,
                     metrics_listen: None,
                 };

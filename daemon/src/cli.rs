@@ -11,7 +11,7 @@ use rowferry_model::{Error, Result};
 
 use crate::control::Address;
 
-/// Copies MySQL, MariaDB and PostgreSQL tables into Cassandra, and keeps them equal from their log.
+/// Copies MySQL, MariaDB and PostgreSQL tables into Cassandra or HBase, and keeps them equal from their log.
 #[derive(Parser)]
 #[command(
     version,
@@ -68,7 +68,7 @@ pub(crate) struct PipelineArgs {
     /// With no file: the source, as mysql://, mariadb:// or postgres://user:password@host:port/database
     #[arg(long, value_name = "URL", requires = "target")]
     source: Option<String>,
-    /// With no file: the target, as cassandra://host1,host2:9042/keyspace
+    /// With no file: the target, as cassandra://host1,host2:9042/keyspace or hbase://zk1,zk2:2181/namespace
     #[arg(long, value_name = "URL", requires = "source")]
     target: Option<String>,
     /// With no file: a table's name or a glob; repeat for more [default: every table]

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rowferry_config::Config;
+use rowferry_config::{Config, Target};
 use rowferry_model::Result;
 use rowferry_model::log::Log;
 use rowferry_model::scan::Source;
 use rowferry_model::sink::Sink;
 use rowferry_pipeline::{Connector, Settings};
 use rowferry_sink::cassandra::Cassandra;
+use rowferry_sink::hbase::Hbase;
 
 pub(crate) struct Ends<'a>(pub(crate) &'a Config);
 
@@ -21,7 +22,12 @@ impl Connector for Ends<'_> {
     }
 
     async fn sink(&self) -> Result<Arc<dyn Sink>> {
-        Ok(Arc::new(Cassandra::connect(&self.0.target, &self.0.replication).await?))
+        Ok(match &self.0.target {
+            Target::Cassandra { endpoint, replication } => {
+                Arc::new(Cassandra::connect(endpoint, replication).await?)
+            }
+            Target::Hbase(settings) => Arc::new(Hbase::connect(settings).await?),
+        })
     }
 }
 

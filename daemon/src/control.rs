@@ -46,7 +46,7 @@ impl Address {
 }
 
 fn greeting(config: &Config) -> String {
-    format!("{:?} into {:?}\n", config.source.database, config.target.database)
+    format!("{:?} into {:?}\n", config.source.database, config.target.space())
 }
 
 pub(crate) struct Listener {

@@ -1,6 +1,7 @@
 //! What the engine and its adapters agree on. No I/O happens here.
 
 pub mod cast;
+pub mod cells;
 pub mod error;
 pub mod log;
 pub mod rows;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cells::CellLayout;
+use crate::error::COPY_TABLE_AFRESH;
 use crate::rows::OVERSIZED;
 use crate::{Error, Value};
 
@@ -64,6 +66,11 @@ impl Column {
     pub fn delivered(&self) -> Option<&Type> {
         self.read_as.as_ref().or(self.kind.as_ref())
     }
+
+    /// Whether it is an integer that by custom holds a boolean, as MySQL's BOOL does.
+    pub fn is_flag(&self) -> bool {
+        self.declared == "tinyint(1)" && self.read_as.is_none()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -90,6 +97,8 @@ pub struct TargetColumn {
     pub name: String,
     pub kind: Type,
     pub nullable: bool,
+    /// See [`Column::is_flag`].
+    pub is_flag: bool,
     /// Where the value stands in the rows that the source delivers.
     pub source_index: usize,
     pub source_name: String,
@@ -103,9 +112,23 @@ pub struct TargetTable {
     pub columns: Vec<TargetColumn>,
     /// Indexes into `columns` that identify a source row.
     pub key: Vec<usize>,
+    pub cells: CellLayout,
 }
 
 impl TargetTable {
+    /// The columns outside the key, each with its index.
+    pub fn value_columns(&self) -> impl Iterator<Item = (usize, &TargetColumn)> {
+        self.columns.iter().enumerate().filter(|(at, _)| !self.key.contains(at))
+    }
+
+    /// The error for a change whose key is unset in `column`.
+    pub fn unknown_key(&self, column: usize) -> Error {
+        let (table, name) = (&self.source, &self.columns[column].source_name);
+        Error::halt(format!("table {table}: the log does not give the key column {name}")).with_fix(
+            format!("make the table's replica identity cover it; then {COPY_TABLE_AFRESH}"),
+        )
+    }
+
     /// Names a row in an error, by its key alone.
     pub fn describe_row(&self, row: &[Value<'_>]) -> String {
         let part = |&at: &usize| format!("{} = {}", self.columns[at].source_name, row[at]);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
+use crate::cells::CellLayout;
 use crate::schema::{TableName, Type};
 
 /// The work tables of gh-ost and pt-online-schema-change.
@@ -46,6 +47,8 @@ pub struct TableRule {
     pub exclude: Vec<String>,
     pub rename: BTreeMap<String, String>,
     pub types: BTreeMap<String, Type>,
+    /// `None` for a target with types of its own.
+    pub cells: Option<CellLayout>,
 }
 
 impl TableRule {
@@ -58,6 +61,7 @@ impl TableRule {
             exclude: Vec::new(),
             rename: BTreeMap::new(),
             types: BTreeMap::new(),
+            cells: None,
         }
     }
 
@@ -67,8 +71,9 @@ impl TableRule {
             .map_or(table.name.as_str().into(), |to| to.replace('*', &table.name).into())
     }
 
-    fn is_plain(&self) -> bool {
+    fn is_plain(&self, usual_cells: Option<&CellLayout>) -> bool {
         self.to.is_none()
+            && self.cells.as_ref() == usual_cells
             && self.columns.is_none()
             && self.exclude.is_empty()
             && self.rename.is_empty()
@@ -80,6 +85,7 @@ impl TableRule {
 pub struct Selection {
     rules: Vec<TableRule>,
     skip: Vec<Pattern>,
+    usual_cells: Option<CellLayout>,
 }
 
 impl Selection {
@@ -89,7 +95,15 @@ impl Selection {
             rules.push(TableRule::plain("*"));
         }
         let skip = skip.iter().map(String::as_str).chain(WORK_TABLES).map(Pattern::new).collect();
-        Self { rules, skip }
+        Self { rules, skip, usual_cells: None }
+    }
+
+    /// Gives the layout to each rule that has none of its own.
+    pub fn with_cells(mut self, usual_cells: Option<CellLayout>) -> Self {
+        for rule in self.rules.iter_mut().filter(|rule| rule.cells.is_none()) {
+            rule.cells.clone_from(&usual_cells);
+        }
+        Self { usual_cells, ..self }
     }
 
     pub fn rules(&self) -> &[TableRule] {
@@ -103,7 +117,8 @@ impl Selection {
             return Vec::new();
         }
         let matching = self.rules.iter().filter(|rule| rule.from.matches(table));
-        let (plain, mut chosen): (Vec<_>, Vec<_>) = matching.partition(|rule| rule.is_plain());
+        let (plain, mut chosen): (Vec<_>, Vec<_>) =
+            matching.partition(|rule| rule.is_plain(self.usual_cells.as_ref()));
         if chosen.iter().all(|rule| rule.target_name(table) != table.name) {
             chosen.extend(plain.first());
         }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use crate::schema::TargetTable;
 use crate::time::Version;
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Rows, Value};
 
 /// What the target records about a table that exists.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +28,20 @@ pub struct Inspection {
     pub keys: BTreeMap<String, Vec<usize>>,
 }
 
+/// Keys from even distances through a source table.
+pub struct KeySample {
+    /// Each row holds the columns of [`TargetTable::key`].
+    pub keys: Vec<Rows>,
+    /// Roughly.
+    pub table_rows: u64,
+    pub table_bytes: u64,
+}
+
+#[async_trait]
+pub trait KeySampler: Send + Sync {
+    async fn sample(&self, table: &TargetTable) -> Result<KeySample>;
+}
+
 #[async_trait]
 pub trait Sink: Send + Sync {
     /// What a state is bound to. Holds no address and no secret.
@@ -39,14 +53,20 @@ pub trait Sink: Send + Sync {
     /// Read-only.
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection>;
 
-    /// Every table that exists, by name.
-    async fn claims(&self) -> Result<BTreeMap<String, Claim>>;
+    /// Every table that exists, by name. Where pipelines can share a table, the claim on one of
+    /// `tables` is that on the part which it is to fill.
+    async fn claims(&self, tables: &[Arc<TargetTable>]) -> Result<BTreeMap<String, Claim>>;
 
-    async fn has_rows(&self, table: &str) -> Result<bool>;
+    async fn has_rows(&self, table: &TargetTable) -> Result<bool>;
 
     /// Creates the tables that are missing and marks those with no owner as `owner`'s. A rival
     /// may win, so the caller reads [`Sink::claims`] afterwards.
-    async fn claim(&self, tables: &[Arc<TargetTable>], owner: &str) -> Result<()>;
+    async fn claim(
+        &self,
+        tables: &[Arc<TargetTable>],
+        owner: &str,
+        sampler: &dyn KeySampler,
+    ) -> Result<()>;
 
     async fn open(&self, tables: &[Arc<TargetTable>]) -> Result<Vec<Arc<dyn TableSink>>>;
 }
@@ -61,10 +81,19 @@ pub trait TableSink: Send + Sync {
     fn encoder(self: Arc<Self>, rows: usize, bytes: usize) -> Box<dyn Encoder>;
 }
 
+/// Whether a row has nothing but NULL outside its key. In some targets it then needs a marker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bare {
+    No,
+    Yes,
+    /// It has a value now, but the target may hold it as bare.
+    NoLonger,
+}
+
 /// Collects writes to distinct keys. A value that does not fit is a bad row, and adds nothing.
 pub trait Encoder: Send {
     /// Makes the row exist, and writes each cell that is not unset.
-    fn put(&mut self, row: &[Value<'_>]) -> Result<()>;
+    fn put(&mut self, row: &[Value<'_>], bare: Bare) -> Result<()>;
 
     fn delete(&mut self, row: &[Value<'_>]) -> Result<()>;
 

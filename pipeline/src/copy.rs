@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use metrics::Counter;
 use rowferry_model::log::Log;
 use rowferry_model::scan::{Isolation, Scan, Source};
-use rowferry_model::sink::Request;
+use rowferry_model::sink::{Bare, Request};
 use rowferry_model::state::{CopyProgress, State};
 use rowferry_model::time::Version;
 use rowferry_model::{Result, Rows, Value};
@@ -77,9 +77,10 @@ impl CopyOutput {
         let mut row = Vec::new();
         for index in 0..rows.len() {
             project(&table.target, &rows, index, &mut row);
+            let is_bare = table.target.value_columns().all(|(at, _)| row[at] == Value::Null);
             // Any value that the target holds here was written by the log, which also clears it.
             row.iter_mut().filter(|value| **value == Value::Null).for_each(|v| *v = Value::Unset);
-            encoder.put(&row)?;
+            encoder.put(&row, if is_bare { Bare::Yes } else { Bare::No })?;
         }
         Ok(encoder.finish(self.version))
     }

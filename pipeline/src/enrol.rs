@@ -16,6 +16,7 @@ use rowferry_model::{Error, Result};
 use crate::Report;
 use crate::admission::shape;
 use crate::context::Context;
+use crate::sample::SourceSampler;
 
 /// Ties a new state to its source and target, and forgets every table that does not resume.
 pub(crate) async fn bind(
@@ -56,6 +57,7 @@ pub(crate) async fn bind(
 /// Claims and records the tables of the plan that do not resume.
 pub(crate) async fn tables(
     context: &Context,
+    source: &dyn Source,
     sink: &dyn Sink,
     Report { plan, resumed, imprints, .. }: &Report,
     planned_at: &Position,
@@ -75,8 +77,8 @@ pub(crate) async fn tables(
     let owner = ledger.read(owner_of);
     let targets: Vec<_> = fresh.iter().map(|table| table.target.clone()).collect();
     let _waiting = context.monitor.waiting(format!("the target to set up {} tables", fresh.len()));
-    sink.claim(&targets, &owner).await?;
-    let claims = sink.claims().await?;
+    sink.claim(&targets, &owner, &SourceSampler::new(source, plan)).await?;
+    let claims = sink.claims(&targets).await?;
     // The log is read once for all targets of a source table, so they must start from one place.
     let siblings: BTreeMap<_, _> = ledger.read(|state| {
         state
@@ -132,7 +134,7 @@ fn our_claim<'a>(
         Some(rival) => {
             Err(Error::halt(format!("the target table {name} has another owner, pipeline {rival}"))
                 .with_fix(
-                    "give each pipeline its own target tables, with `to` or another keyspace",
+                    "give each pipeline its own target tables, with `to` or another target URL",
                 ))
         }
         None => Err(Error::halt(format!("the target table {name} lost its owner's mark, {owner}"))

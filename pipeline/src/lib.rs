@@ -16,6 +16,7 @@ mod limiter;
 mod lookout;
 mod monitor;
 mod plan;
+mod sample;
 mod session;
 mod status;
 mod stop;

@@ -128,7 +128,11 @@ fn takes(rule: &TableRule, column: &Column) -> bool {
 
 fn read_as<'a>(rule: &'a TableRule, column: &Column) -> Option<&'a Type> {
     let wanted = rule.types.iter().find(|(name, _)| is_named(column, name)).map(|(_, kind)| kind);
-    wanted.filter(|&wanted| column.kind.as_ref() != Some(wanted))
+    // A target with no types has no lists either, and the server's text holds any array.
+    let is_printed = rule.cells.is_some() && matches!(column.kind, Some(Type::List(_)));
+    wanted
+        .or(is_printed.then_some(&Type::Text))
+        .filter(|&wanted| column.kind.as_ref() != Some(wanted))
 }
 
 /// The column, once for each type that a rule takes it as.
@@ -168,6 +172,7 @@ fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
             name: renamed.map_or(&column.name, |(_, to)| to).clone(),
             kind: column.delivered()?.clone(),
             nullable: column.nullable,
+            is_flag: column.is_flag(),
             source_index,
             source_name: column.name.clone(),
         })
@@ -183,6 +188,7 @@ fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
         source: source.name.clone(),
         key: source.key.iter().filter_map(|part| place_of(&part.column.name)).collect(),
         columns,
+        cells: rule.cells.clone().unwrap_or_default(),
     }
 }
 

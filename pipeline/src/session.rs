@@ -83,7 +83,7 @@ impl Session<'_> {
             };
             if !log.provide(&report.plan.sources, new).await? {
                 drop(waiting);
-                enrol::tables(context, &**sink, &report, &planned_at).await?;
+                enrol::tables(context, &**source, &**sink, &report, &planned_at).await?;
                 return Ok((report, planned_at));
             }
         }
@@ -127,7 +127,7 @@ impl Session<'_> {
             outcome = futures_util::future::try_join(following, copying) => outcome.map(drop),
             failure = record_copy_ends(context, log) => failure,
             failure = upkeep::save_progress(context, log) => failure,
-            failure = upkeep::watch_claims(context, &*self.sink) => failure,
+            failure = upkeep::watch_claims(context, &*self.sink, plan) => failure,
             failure = upkeep::measure_retained_log(context, log) => failure,
             failure = lookout.run(context, &*self.source, log, report), if !log.shows_ddl() => failure,
         };

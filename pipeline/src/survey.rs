@@ -105,7 +105,7 @@ impl<'a> Survey<'a> {
         if let Some(identity) = identity {
             self.expect_same("target", &identity.target, &sink.identity());
         }
-        let claims = sink.claims().await?;
+        let claims = sink.claims(&self.report.plan.targets()).await?;
         self.check_vanished(&claims);
         let mut admitted = Vec::new();
         for table in self.report.plan.targets() {
@@ -122,7 +122,7 @@ impl<'a> Survey<'a> {
                 Admission::Resume => drop(self.report.resumed.insert(table.name.clone())),
                 Admission::Copy => {}
                 Admission::CopyIfEmpty(refusal) => {
-                    problems.extend(sink.has_rows(&table.name).await?.then_some(refusal));
+                    problems.extend(sink.has_rows(&table).await?.then_some(refusal));
                 }
                 Admission::Refuse(refusal) => {
                     // Making such a table fit would not mend it, so that advice would mislead.

@@ -6,6 +6,7 @@ use rowferry_model::log::{LOCK_CONFIRM_INTERVAL, Lock, Log};
 use rowferry_model::sink::Sink;
 use rowferry_model::{ErrorKind, Result};
 
+use crate::Plan;
 use crate::context::Context;
 use crate::enrol::verify_claims;
 
@@ -36,11 +37,11 @@ pub(crate) async fn save_and_confirm(context: &Context, log: &dyn Log) -> Result
 }
 
 /// This also shows an outage of the target while there is nothing to write.
-pub(crate) async fn watch_claims(context: &Context, sink: &dyn Sink) -> Result<()> {
-    let mut outage = None;
+pub(crate) async fn watch_claims(context: &Context, sink: &dyn Sink, plan: &Plan) -> Result<()> {
+    let (tables, mut outage) = (plan.targets(), None);
     loop {
         context.runtime.sleep(LOOK_INTERVAL / if outage.is_some() { 10 } else { 1 }).await;
-        outage = match sink.claims().await {
+        outage = match sink.claims(&tables).await {
             Err(error) if error.kind == ErrorKind::Retry => Some(context.monitor.retrying(&error)),
             claims => {
                 let claims = claims?;

@@ -11,7 +11,7 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::schema::TargetTable;
-use rowferry_model::sink::{Encoder, TableSink};
+use rowferry_model::sink::{Bare, Encoder, TableSink};
 use rowferry_model::{ErrorKind, Result, Rows, Value};
 
 /// The row that a merged write takes a cell from.
@@ -24,6 +24,7 @@ struct Origin {
 struct Write {
     key: Range<usize>,
     is_delete: bool,
+    bare: Bare,
 }
 
 /// One target table's part of a window.
@@ -105,7 +106,7 @@ impl<'a> TableWindow<'a> {
             row.extend(origins.iter().zip(columns).map(|(origin, column)| {
                 origin.map_or(Value::Unset, |origin| self.value(origin, column.source_index))
             }));
-            if write.is_delete { encoder.delete(&row)? } else { encoder.put(&row)? }
+            if write.is_delete { encoder.delete(&row)? } else { encoder.put(&row, write.bare)? }
         }
         Ok(())
     }
@@ -127,6 +128,16 @@ impl<'a> TableWindow<'a> {
     fn put(&mut self, write: usize, after: Origin, before: Option<Origin>) {
         // The put replaces the delete, so it must clear all that the delete would have.
         let replaces_delete = std::mem::take(&mut self.writes[write].is_delete);
+        self.writes[write].bare = if self.is_bare(after, false) {
+            Bare::Yes
+        } else if replaces_delete
+            || self.writes[write].bare != Bare::No
+            || before.is_some_and(|before| self.is_bare(before, true))
+        {
+            Bare::NoLonger
+        } else {
+            Bare::No
+        };
         let width = self.table.columns.len();
         for (at, column) in self.table.columns.iter().enumerate() {
             let is_written = match self.value(after, column.source_index) {
@@ -141,6 +152,14 @@ impl<'a> TableWindow<'a> {
                 self.origins[write * width + at] = Some(after);
             }
         }
+    }
+
+    /// An old image may leave out any value, but a new one only a value that is not NULL.
+    fn is_bare(&self, image: Origin, is_old: bool) -> bool {
+        self.table.value_columns().all(|(_, column)| match self.value(image, column.source_index) {
+            Value::Unset => is_old && column.nullable,
+            value => value == Value::Null,
+        })
     }
 
     /// Even after an insert in this window: a replay or the copy may have landed the row before.
@@ -173,7 +192,7 @@ impl<'a> TableWindow<'a> {
             }
             Entry::Vacant(entry) => {
                 entry.insert(writes.len());
-                writes.push(Write { key: start..keys.len(), is_delete: false });
+                writes.push(Write { key: start..keys.len(), is_delete: false, bare: Bare::No });
                 origins.resize(origins.len() + table.columns.len(), None);
                 Ok(writes.len() - 1)
             }

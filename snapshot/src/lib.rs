@@ -4,6 +4,7 @@
 //! rows further on. That balances any key, however sparse or skewed, and trusts no statistics.
 
 mod planner;
+mod sample;
 mod worker;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use rowferry_model::scan::{Scan, Scanner};
 use rowferry_model::state::CopyProgress;
 use rowferry_model::{Result, Rows};
 
+pub use crate::sample::sample;
 use crate::worker::Pool;
 
 pub struct Job {

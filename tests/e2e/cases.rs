@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rowferry_tests::database::{Database, Dialect};
+use rowferry_tests::target::Target;
 
-use crate::{copy_afresh, rig_from};
+use crate::{copy_afresh, rig_to};
 
 fn all_cases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")
 }
 
-fn run_case(name: &str, dialect: Dialect) {
+fn run_case<T: Target>(name: &str, dialect: Dialect) {
     let read_raw = |file: &str| {
         let (step, extension) = file.split_once('.').unwrap();
         let [own, family] = [dialect.name(), dialect.pick("mysql", "postgres")]
             .map(|d| format!("{step}.{d}.{extension}"));
-        [&own, &family, file]
+        let on_target = |file: &str| file.replacen('.', &format!(".{}.", T::SCHEME), 1);
+        [&on_target(&own), &on_target(file), &own, &family, file]
             .iter()
             .find_map(|file| std::fs::read_to_string(all_cases().join(name).join(file)).ok())
     };
@@ -24,10 +26,12 @@ fn run_case(name: &str, dialect: Dialect) {
         Some(flags) => Database::start(dialect, &Vec::from_iter(flags.split_whitespace())).into(),
         None => Database::shared(dialect),
     };
-    let rig = rig_from(name, &server);
+    let rig = rig_to::<T>(name, &server);
     let read = |file: &str| {
         read_raw(file).map(|text| {
-            text.replace("{db}", &rig.name).replace("{schema}", dialect.pick(&rig.name, "public"))
+            text.replace("{target}", T::TITLE)
+                .replace("{db}", &rig.name)
+                .replace("{schema}", dialect.pick(&rig.name, "public"))
         })
     };
     let script = |step: &str| read(&format!("{step}.sql"));
@@ -52,7 +56,9 @@ fn run_case(name: &str, dialect: Dialect) {
     let changes = script("changes").unwrap();
     let (mut source, mut steps) = (rig.source(), Vec::from_iter(changes.split("-- compare\n")));
     let mut run = |step: &str| step.split("-- commit\n").for_each(|sql| source.run(sql));
-    let halt = read("halts.txt").map(|phrases| (phrases, steps.pop().unwrap()));
+    let halt = read("halts.txt")
+        .filter(|phrases| !phrases.is_empty())
+        .map(|phrases| (phrases, steps.pop().unwrap()));
     for step in steps {
         run(step);
         rig.assert_converges();
@@ -73,12 +79,19 @@ fn run_case(name: &str, dialect: Dialect) {
 }
 
 macro_rules! cases {
-    ($($module:ident $dialect:ident: [$($name:ident)*])*) => {
-        $(mod $module {
+    (@$target:ident $dialect:ident [$($name:ident)*]) => {
+        mod $target {
             $(#[test]
             fn $name() {
-                super::run_case(stringify!($name), super::Dialect::$dialect);
+                use rowferry_tests::{database::Dialect, $target::Client};
+                crate::cases::run_case::<Client>(stringify!($name), Dialect::$dialect);
             })*
+        }
+    };
+    ($($module:ident $dialect:ident: [$($name:ident)*])*) => {
+        $(mod $module {
+            cases!(@cassandra $dialect [$($name)*]);
+            cases!(@hbase $dialect [$($name)*]);
         })*
 
         #[test]

@@ -4,6 +4,7 @@ use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::process::free_port;
 use rowferry_tests::rig::PASSWORD;
+use rowferry_tests::target::Target;
 
 use crate::{apply_fixes, numbered_table, rig, rig_from};
 

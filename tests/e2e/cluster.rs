@@ -4,6 +4,7 @@ use rowferry_tests::cassandra::{Cassandra, Options};
 use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::Mysql;
 use rowferry_tests::rig::PASSWORD;
+use rowferry_tests::target::Cluster;
 use rowferry_tests::{block_on, until};
 
 use crate::rig_between;

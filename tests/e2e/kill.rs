@@ -6,6 +6,7 @@ use std::time::Duration;
 use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::rig::Rig;
+use rowferry_tests::target::Target;
 use rowferry_tests::until;
 
 use crate::{numbered_table, position_kinds, rig_from, seed};
@@ -43,7 +44,12 @@ fn random_statement(dialect: Dialect, random: &mut fastrand::Rng, tables: usize)
     }
 }
 
-fn write_until_stopped(rig: &Rig, seed: u64, tables: &AtomicUsize, stop: &AtomicBool) -> usize {
+fn write_until_stopped(
+    rig: &Rig<impl Target>,
+    seed: u64,
+    tables: &AtomicUsize,
+    stop: &AtomicBool,
+) -> usize {
     let (mut source, mut random, mut commits) = (rig.source(), fastrand::Rng::with_seed(seed), 0);
     while !stop.load(Relaxed) {
         let statements = (0..random.usize(1..5))
@@ -70,7 +76,8 @@ impl Drop for SetOnDrop<'_> {
     }
 }
 
-fn survives_kills(rig: &Rig) {
+/// `disturb` is called over and over beside the workload, with the name of a table.
+pub(crate) fn survives_kills(rig: &Rig<impl Target>, mut disturb: impl FnMut(&str) + Send) {
     let seed = seed();
     let mut random = fastrand::Rng::with_seed(seed);
     let (tables, stop) = (AtomicUsize::new(0), AtomicBool::new(false));
@@ -103,6 +110,12 @@ fn survives_kills(rig: &Rig) {
     std::thread::scope(|scope| {
         let stop_writer = SetOnDrop(&stop);
         let writer = scope.spawn(|| write_until_stopped(rig, seed, &tables, &stop));
+        scope.spawn(|| {
+            while !stop.load(Relaxed) {
+                disturb(&format!("t{}", tables.load(Relaxed) - 1));
+                std::thread::sleep(Duration::from_millis(200));
+            }
+        });
         (0..3).for_each(|_| run_and_kill(false));
         let mut kills_in_copy = 0;
         while kills_in_copy < KILLS_IN_EACH_PHASE {
@@ -124,7 +137,7 @@ fn at_random_moments(dialect: Dialect) {
             dialect,
             &[flags, dialect.pick(&["--max-binlog-size=1M"][..], &[])].concat(),
         );
-        survives_kills(&rig_from(&format!("kill_{kind}"), &source));
+        survives_kills(&rig_from(&format!("kill_{kind}"), &source), |_| ());
     }
 }
 

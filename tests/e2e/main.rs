@@ -21,6 +21,23 @@ macro_rules! on_sources {
     };
 }
 
+/// Makes a test of each function for each source and each target.
+macro_rules! on_pairs {
+    ($($test:ident)*) => {
+        on_pairs!(@cassandra [$($test)*]);
+        on_pairs!(@hbase [$($test)*]);
+    };
+    (@$target:ident [$($test:ident)*]) => {
+        mod $target {
+            $(fn $test(dialect: rowferry_tests::database::Dialect) {
+                super::$test::<rowferry_tests::$target::Client>(dialect);
+            })*
+            on_sources!(all: [$($test)*]);
+        }
+    };
+}
+
+mod any_target;
 mod barrier;
 mod binlog;
 mod cases;
@@ -28,6 +45,7 @@ mod charsets;
 mod check;
 mod cluster;
 mod harness;
+mod hbase;
 mod kill;
 mod observe;
 mod outage;
@@ -41,10 +59,10 @@ mod values;
 
 use std::path::Path;
 
-use rowferry_tests::cassandra::Cassandra;
 use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::database::{Database, WITHOUT_GTIDS};
 use rowferry_tests::rig::{Outcome, Rig};
+use rowferry_tests::target::{Cluster, Target};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_rowferry");
 
@@ -58,12 +76,23 @@ fn rig_on(name: &str, dialect: Dialect) -> Rig {
 }
 
 fn rig_from(name: &str, source: &Database) -> Rig {
-    rig_between(name, source, &Cassandra::shared())
+    rig_to(name, source)
 }
 
-/// The sources share one Cassandra, so all but MySQL add to the name.
-fn rig_between(name: &str, source: &Database, target: &Cassandra) -> Rig {
+/// A pipeline to the shared cluster of either kind.
+fn rig_to<T: Target>(name: &str, source: &Database) -> Rig<T> {
+    rig_between(name, source, &*T::Cluster::shared())
+}
+
+/// The sources share one target, so all but MySQL add to the name.
+fn rig_between<T: Target>(
+    name: &str,
+    source: &Database,
+    target: &impl Cluster<Client = T>,
+) -> Rig<T> {
     let suffix = ["", "_ma", "_pg"][source.dialect as usize];
+    // The targets share the sources too.
+    let suffix = format!("{suffix}{}", if T::SCHEME == "hbase" { "_h" } else { "" });
     Rig::new(Path::new(BINARY), &format!("{name}{suffix}"), source, target)
 }
 
@@ -79,7 +108,7 @@ fn seed() -> u64 {
 }
 
 /// Creates `table` with the ids from 0 up to `rows`, of about 200 bytes each.
-fn numbered_table(rig: &Rig, table: &str, rows: u64) {
+fn numbered_table(rig: &Rig<impl Target>, table: &str, rows: u64) {
     let mut source = rig.source();
     source.run(&format!("CREATE TABLE {table} (id INT PRIMARY KEY, n INT, note VARCHAR(200))"));
     let digits = rig.dialect.pick("LEFT(SHA2(n, 256), 32)", "md5(n::text)");
@@ -93,15 +122,15 @@ fn apply_fixes(rig: &Rig, found: &Outcome) -> usize {
 }
 
 /// The way back from a halt.
-fn copy_afresh(rig: &Rig) -> u64 {
+fn copy_afresh(rig: &Rig<impl Target>) -> u64 {
     for table in rig.target.tables(&rig.name) {
-        rig.cql(&format!("DROP TABLE $.\"{table}\""));
+        rig.target.drop_table(&rig.name, &table);
     }
     rig.catch_up();
     rig.reader().assert_all_equal()
 }
 
 /// Whether the status gives a reason for waiting that contains `phrase`.
-fn waits_for(rig: &Rig, phrase: &str) -> bool {
+fn waits_for(rig: &Rig<impl Target>, phrase: &str) -> bool {
     rig.status()["waiting_for"].to_string().contains(phrase)
 }

@@ -2,6 +2,7 @@
 
 use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
+use rowferry_tests::target::Target;
 
 use rustix::process::Signal;
 

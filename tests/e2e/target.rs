@@ -1,6 +1,7 @@
 //! What rowferry makes of, and leaves in, Cassandra.
 
 use rowferry_tests::cassandra::Cassandra;
+use rowferry_tests::target::Cluster;
 use rowferry_tests::until;
 
 use crate::{numbered_table, rig};

@@ -10,15 +10,11 @@ use scylla::client::session_builder::SessionBuilder;
 use scylla::deserialize::row::DeserializeRow;
 use scylla::statement::{Consistency, Statement};
 
+use crate::java::{self, LIGHT_JVM};
 use crate::process::{Server, free_port, scratch_folder};
+use crate::reader::Stored;
+use crate::target::{Cluster, Target};
 use crate::{PATIENCE, block_on, installed};
-
-const OPENED_PACKAGES: &str = "java.base/java.io java.base/java.lang java.base/java.lang.reflect \
-    java.base/java.net java.base/java.nio java.base/java.util java.base/java.util.concurrent \
-    java.base/java.util.concurrent.atomic java.base/sun.nio.ch java.base/jdk.internal.misc \
-    java.base/jdk.internal.ref java.base/jdk.internal.loader java.base/jdk.internal.reflect \
-    java.base/jdk.internal.math java.base/jdk.internal.module java.rmi/sun.rmi.registry \
-    java.rmi/sun.rmi.server jdk.management/com.sun.management.internal";
 
 const LOGBACK: &str = r#"<configuration>
   <appender name="OUT" class="ch.qos.logback.core.ConsoleAppender">
@@ -26,9 +22,6 @@ const LOGBACK: &str = r#"<configuration>
   </appender>
   <root level="INFO"><appender-ref ref="OUT"/></root>
 </configuration>"#;
-
-/// Starts fast and leaves the cores to the tests.
-const LIGHT_JVM: &str = "-Xmx2g -XX:+UseParallelGC -XX:TieredStopAtLevel=1";
 
 #[derive(Clone)]
 pub struct Options {
@@ -64,13 +57,6 @@ pub struct Cassandra {
 }
 
 impl Cassandra {
-    /// One node for all tests that leave it running.
-    pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<Cassandra>> =
-            LazyLock::new(|| Arc::new(Cassandra::start(Options::default())));
-        SHARED.clone()
-    }
-
     pub fn start(options: Options) -> Self {
         let folder = scratch_folder("cassandra");
         let (path, jars) = (folder.path(), installed("ROWFERRY_CASSANDRA_HOME"));
@@ -79,8 +65,8 @@ impl Cassandra {
         let mut listing = std::fs::read_dir(&jars).expect("the jars are there").flatten();
         let agent = listing.find(|jar| jar.file_name().to_string_lossy().starts_with("jamm"));
         let (path, jars) = (path.display(), jars.display());
-        let mut command = vec![
-            installed("ROWFERRY_JAVA_HOME").join("bin/java").display().to_string(),
+        let mut command = java::command(options.jvm_flags);
+        command.extend([
             format!("-javaagent:{}", agent.expect("jamm is among the jars").path().display()),
             format!("-Dcassandra.config=file://{path}/cassandra.yaml"),
             format!("-Dcassandra.storagedir={path}"),
@@ -89,11 +75,7 @@ impl Cassandra {
             format!("-Dcassandra.test.flush_local_schema_changes={}", options.sync_each_write),
             "-Dcassandra-foreground=yes".into(),
             "-Dcassandra.skip_wait_for_gossip_to_settle=0".into(),
-        ];
-        command.extend(options.jvm_flags.split_whitespace().map(str::to_owned));
-        command.extend(
-            OPENED_PACKAGES.split(' ').map(|name| format!("--add-opens={name}=ALL-UNNAMED")),
-        );
+        ]);
         command.extend(["-cp".into(), format!("{jars}/*")]);
         command.push("org.apache.cassandra.service.CassandraDaemon".into());
         let server = Server::start(folder, command);
@@ -106,15 +88,33 @@ impl Cassandra {
         self.client = connect(&self.server, &self.options);
     }
 
-    pub fn address(&self) -> String {
-        format!("{}:{}", self.options.address, self.options.client_port)
-    }
-
     /// The lines of its log that complain of a batch's size or spread.
     pub fn batch_warnings(&self) -> Vec<String> {
         let is_warning =
             |line: &&str| line.contains("Batch for ") || line.contains("Unlogged batch");
         self.server.output().lines().filter(is_warning).map(str::to_owned).collect()
+    }
+}
+
+impl Cluster for Cassandra {
+    type Client = Client;
+
+    fn shared() -> Arc<Self> {
+        static SHARED: LazyLock<Arc<Cassandra>> =
+            LazyLock::new(|| Arc::new(Cassandra::start(Options::default())));
+        SHARED.clone()
+    }
+
+    fn address(&self) -> String {
+        format!("{}:{}", self.options.address, self.options.client_port)
+    }
+
+    fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    fn server(&self) -> &Server {
+        &self.server
     }
 }
 
@@ -198,18 +198,32 @@ impl Client {
         rows
     }
 
-    pub fn tables(&self, keyspace: &str) -> Vec<String> {
-        let cql = format!(
-            "SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'"
-        );
-        self.rows(&cql).into_iter().map(|(name,)| name).collect()
-    }
-
     /// Each column's name and type.
     pub fn columns(&self, keyspace: &str, table: &str) -> Vec<(String, String)> {
         self.rows(&format!(
             "SELECT column_name, type FROM system_schema.columns \
              WHERE keyspace_name = '{keyspace}' AND table_name = '{table}'"
         ))
+    }
+}
+
+impl Target for Client {
+    type Cluster = Cassandra;
+    const SCHEME: &'static str = "cassandra";
+    const TITLE: &'static str = "Cassandra";
+
+    fn tables(&self, keyspace: &str) -> Vec<String> {
+        let cql = format!(
+            "SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'"
+        );
+        self.rows(&cql).into_iter().map(|(name,)| name).collect()
+    }
+
+    fn drop_table(&self, keyspace: &str, table: &str) {
+        self.run(&format!("DROP TABLE {keyspace}.\"{table}\""));
+    }
+
+    fn stored(&self) -> Stored<'_> {
+        Stored::Cassandra(self)
     }
 }

@@ -5,10 +5,15 @@ pub mod cassandra;
 pub mod certificates;
 pub mod client;
 pub mod database;
+pub mod hbase;
+mod java;
+pub mod kerberos;
 pub mod process;
 pub mod proxy;
 pub mod reader;
 pub mod rig;
+pub mod sqoop;
+pub mod target;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

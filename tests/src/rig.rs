@@ -1,4 +1,4 @@
-//! One pipeline under test: a database, a keyspace of the same name, a file, and the binary.
+//! One pipeline under test: a database, a keyspace or namespace of the same name, a file, and the binary.
 
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
@@ -8,36 +8,44 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::cassandra::{self, Cassandra};
 use crate::client::Client;
 use crate::database::{Database, Dialect};
 use crate::process::{read_text, scratch_folder};
 use crate::reader::Reader;
-use crate::{PATIENCE, eventually};
+use crate::target::{Cluster, Target};
+use crate::{PATIENCE, cassandra, eventually, hbase};
 
 pub const PASSWORD: &str = "s3cret-pass";
 
-pub struct Rig {
-    /// Names the database, the keyspace and the account.
+pub struct Rig<T = cassandra::Client> {
+    /// Names the database, the keyspace or namespace, and the account.
     pub name: String,
     pub dialect: Dialect,
     pub source_port: u16,
     pub target_address: String,
-    pub target: cassandra::Client,
+    pub target: T,
+    /// The environment of each command.
+    pub variables: Vec<(&'static str, String)>,
     binary: PathBuf,
     folder: tempfile::TempDir,
     runs: AtomicUsize,
 }
 
-impl Rig {
+impl<T: Target> Rig<T> {
     /// Creates the database and its account.
-    pub fn new(binary: &Path, name: &str, source: &Database, target: &Cassandra) -> Self {
+    pub fn new(
+        binary: &Path,
+        name: &str,
+        source: &Database,
+        target: &impl Cluster<Client = T>,
+    ) -> Self {
         let rig = Self {
             name: name.to_owned(),
             dialect: source.dialect,
             source_port: source.port,
             target_address: target.address(),
-            target: target.client.clone(),
+            target: target.client(),
+            variables: Vec::new(),
             binary: binary.to_owned(),
             folder: scratch_folder(name),
             runs: AtomicUsize::new(0),
@@ -57,7 +65,7 @@ impl Rig {
     }
 
     pub fn target_url(&self) -> String {
-        format!("cassandra://{}/{}", self.target_address, self.name)
+        format!("{}://{}/{}", T::SCHEME, self.target_address, self.name)
     }
 
     /// Writes the file. `settings` goes on from inside its `[source]` section.
@@ -66,9 +74,18 @@ impl Rig {
     }
 
     pub fn configure_with_url(&self, source: &str, settings: &str) {
-        let (name, target) = (&self.name, self.target_url());
+        self.write_file(&format!("url = '{}'", self.target_url()), source, settings);
+    }
+
+    /// Writes the file, with `target` as all of its `[target]` section.
+    pub fn configure_target(&self, target: &str, settings: &str) {
+        self.write_file(target, &self.source_url(), settings);
+    }
+
+    fn write_file(&self, target: &str, source: &str, settings: &str) {
+        let name = &self.name;
         let text = format!(
-            "name = '{name}'\nstate_dir = 'state'\n[target]\nurl = '{target}'\n[source]\nurl = '{source}'\n{settings}"
+            "name = '{name}'\nstate_dir = 'state'\n[target]\n{target}\n[source]\nurl = '{source}'\n{settings}"
         );
         std::fs::write(self.path("pipeline.toml"), text).expect("the folder is ours");
     }
@@ -100,17 +117,7 @@ impl Rig {
         self.source().run(sql);
     }
 
-    /// `$` stands for the keyspace.
-    #[track_caller]
-    pub fn cql(&self, cql: &str) {
-        self.target.run(&cql.replace('$', &self.name));
-    }
-
-    pub fn create_keyspace(&self) {
-        self.cql("CREATE KEYSPACE $ WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}");
-    }
-
-    pub fn reader(&self) -> Reader<'_> {
+    pub fn reader(&self) -> Reader<'_, T> {
         Reader::new(self.source(), &self.target, &self.name)
     }
 
@@ -120,16 +127,27 @@ impl Rig {
     }
 
     pub fn spawn_with_variables(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Process {
+        self.spawn_program(&self.binary, arguments, variables)
+    }
+
+    pub fn spawn_program(
+        &self,
+        program: &Path,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Process {
         let run = self.runs.fetch_add(1, Ordering::Relaxed);
         let [stdout, stderr] = ["out", "err"].map(|kind| self.path(&format!("{run}.{kind}")));
-        let child = Command::new(&self.binary)
+        let child = Command::new(program)
             .args(arguments)
+            .env_remove("HBASE_CONF_DIR")
+            .envs(self.variables.iter().cloned())
             .envs(variables.iter().copied())
             .current_dir(self.folder.path())
             .stdout(File::create(&stdout).expect("the folder is ours"))
             .stderr(File::create(&stderr).expect("the folder is ours"))
             .spawn();
-        Process { child: child.expect("rowferry starts"), stdout, stderr }
+        Process { child: child.expect("the program starts"), stdout, stderr }
     }
 
     /// Starts a command, such as `run --until-caught-up`, on the rig's file.
@@ -161,6 +179,32 @@ impl Rig {
     pub fn status(&self) -> serde_json::Value {
         let outcome = self.rowferry("status --json").expect(0, &[]);
         serde_json::from_str(&outcome.stdout).expect("status prints JSON")
+    }
+}
+
+impl Rig {
+    /// `$` stands for the keyspace.
+    #[track_caller]
+    pub fn cql(&self, cql: &str) {
+        self.target.run(&cql.replace('$', &self.name));
+    }
+
+    pub fn create_keyspace(&self) {
+        self.cql("CREATE KEYSPACE $ WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}");
+    }
+}
+
+impl Rig<hbase::Client> {
+    /// Runs a command of `HbaseTool.java`, split at its spaces. `$` stands for the namespace.
+    #[track_caller]
+    pub fn hbase(&self, command: &str) -> Vec<String> {
+        self.target.run(&Vec::from_iter(command.replace('$', &self.name).split(' ')))
+    }
+
+    /// The rows of a family, as [`hbase::Client::printed`] gives them.
+    #[track_caller]
+    pub fn printed(&self, table: &str, family: &str) -> Vec<String> {
+        self.target.printed(&format!("{}:{table}", self.name), family)
     }
 }
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowferry_model::sink::Request;
@@ -14,7 +14,7 @@ type Change = (Op, Vec<Row>);
 
 #[derive(Debug, PartialEq, Clone)]
 enum Sent {
-    Put(Vec<Value<'static>>),
+    Put(Vec<Value<'static>>, Bare),
     Delete(i64),
 }
 
@@ -46,8 +46,8 @@ impl TableSink for Recorder {
 }
 
 impl Encoder for Recorder {
-    fn put(&mut self, row: &[Value<'_>]) -> Result<()> {
-        self.0.push(Sent::Put(row.iter().map(owned).collect()));
+    fn put(&mut self, row: &[Value<'_>], bare: Bare) -> Result<()> {
+        self.0.push(Sent::Put(row.iter().map(owned).collect(), bare));
         Ok(())
     }
 
@@ -83,10 +83,16 @@ fn merged(log: &[Change]) -> Vec<Sent> {
 fn null_is_written_only_where_a_value_may_stand() {
     use Value::{Int, Null, Unset};
     let (some, none) = ([Some(1), Some(5), None], [Some(1), None, None]);
-    assert_eq!(merged(&[(Op::Insert, vec![some])]), [Sent::Put(vec![Int(1), Int(5), Unset])]);
-    assert_eq!(merged(&[(Op::Update, vec![some, none])]), [Sent::Put(vec![Int(1), Null, Unset])]);
+    assert_eq!(
+        merged(&[(Op::Insert, vec![some])]),
+        [Sent::Put(vec![Int(1), Int(5), Unset], Bare::No)]
+    );
+    assert_eq!(
+        merged(&[(Op::Update, vec![some, none])]),
+        [Sent::Put(vec![Int(1), Null, Unset], Bare::Yes)]
+    );
     let replaced = [(Op::Delete, vec![some]), (Op::Insert, vec![none])];
-    assert_eq!(merged(&replaced), [Sent::Put(vec![Int(1), Null, Null])]);
+    assert_eq!(merged(&replaced), [Sent::Put(vec![Int(1), Null, Null], Bare::Yes)]);
     assert_eq!(merged(&[(Op::Insert, vec![some]), (Op::Delete, vec![some])]), [Sent::Delete(1)]);
 }
 
@@ -120,7 +126,7 @@ fn any_windows_and_replays_leave_the_target_equal() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (log, source) = random_history(&mut random);
         let mut target: BTreeMap<i64, Row> = BTreeMap::new();
-        let (mut at, mut crashes) = (0, 3);
+        let (mut at, mut crashes, mut marked) = (0, 3, BTreeSet::new());
         while at < log.len() {
             let end = random.usize(at + 1..=log.len().min(at + 12));
             let crashes_now = crashes > 0 && random.u8(0..4) == 0;
@@ -128,15 +134,21 @@ fn any_windows_and_replays_leave_the_target_equal() {
             for sent in merged(&log[at..end]).into_iter().filter(|_| !crashes_now || random.bool())
             {
                 let key = match &sent {
-                    Sent::Put(row) => key_of(row),
+                    Sent::Put(row, _) => key_of(row),
                     Sent::Delete(key) => *key,
                 };
                 assert!(!written.contains(&key), "seed {seed}: two writes share a version");
                 written.push(key);
-                let Sent::Put(cells) = sent else {
+                let Sent::Put(cells, bare) = sent else {
                     target.remove(&key);
+                    marked.remove(&key);
                     continue;
                 };
+                match bare {
+                    Bare::Yes => drop(marked.insert(key)),
+                    Bare::NoLonger => drop(marked.remove(&key)),
+                    Bare::No => {}
+                }
                 for (cell, value) in target.entry(key).or_default().iter_mut().zip(cells) {
                     match value {
                         Value::Int(number) => *cell = Some(number),
@@ -149,5 +161,7 @@ fn any_windows_and_replays_leave_the_target_equal() {
             at = if crashes_now { random.usize(0..=at) } else { end };
         }
         assert_eq!(target, source, "seed {seed}");
+        let bare = source.iter().filter(|(_, row)| row[1..] == [None, None]).map(|(key, _)| *key);
+        assert_eq!(marked, bare.collect(), "seed {seed}");
     }
 }

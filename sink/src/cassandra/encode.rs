@@ -1,11 +1,11 @@
 //! Values in the form that Cassandra's protocol carries them.
 
-use num_bigint::BigInt;
 use rowferry_model::Value;
 use rowferry_model::rows::List;
 use rowferry_model::time::MICROS_PER_DAY;
 
 use super::layout::{CqlColumn, CqlType};
+use crate::java_numbers::{write_decimal, write_varint};
 
 pub(super) const NULL_LENGTH: i32 = -1;
 pub(super) const UNSET_LENGTH: i32 = -2;
@@ -137,28 +137,6 @@ fn write_integer(cql_type: CqlType, number: i128, out: &mut Vec<u8>) -> Option<(
     Some(())
 }
 
-/// Two's complement in as few bytes as hold it, as Java writes it. A partition key is hashed as
-/// bytes, so any other form would hide the row from other clients.
-fn write_varint(number: i128, out: &mut Vec<u8>) {
-    let sign_bits = if number < 0 { number.leading_ones() } else { number.leading_zeros() };
-    out.extend_from_slice(&number.to_be_bytes()[(sign_bits as usize - 1) / 8..]);
-}
-
-fn write_decimal(text: &str, out: &mut Vec<u8>) -> Option<()> {
-    const DIGITS_IN_I128: usize = 38;
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    out.extend(i32::try_from(fraction.len()).ok()?.to_be_bytes());
-    if text.len() > DIGITS_IN_I128 {
-        out.extend(format!("{whole}{fraction}").parse::<BigInt>().ok()?.to_signed_bytes_be());
-        return Some(());
-    }
-    let mut digits = whole.trim_start_matches('-').chars().chain(fraction.chars());
-    let size =
-        digits.try_fold(0, |size, digit| Some(size * 10 + i128::from(digit.to_digit(10)?)))?;
-    write_varint(if text.starts_with('-') { -size } else { size }, out);
-    Some(())
-}
-
 /// Zigzag, big-endian, with one leading 1 bit for each byte that follows the first.
 fn write_vint(number: i64, out: &mut Vec<u8>) {
     let zigzag = ((number << 1) ^ (number >> 63)) as u64;
@@ -176,23 +154,12 @@ mod tests {
     use scylla::value::CqlDuration;
 
     use super::*;
-
-    fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-        let mut out = Vec::new();
-        write(&mut out);
-        out
-    }
+    use crate::written;
 
     #[test]
-    fn numbers_of_every_size_match_the_libraries() {
+    fn durations_of_every_size_match_the_driver() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let number = random.i128(..) >> random.u32(0..128);
-            let expected = BigInt::from(number).to_signed_bytes_be();
-            assert_eq!(written(|out| write_varint(number, out)), expected);
-            let decimal = written(|out| write_decimal(&number.to_string(), out).unwrap());
-            assert_eq!(decimal[4..], expected);
-
             let nanoseconds = random.i64(..) >> random.u32(0..64);
             let expected = written(|out| {
                 let duration = CqlDuration { months: 0, days: 0, nanoseconds };

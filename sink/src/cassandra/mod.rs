@@ -20,17 +20,14 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rowferry_config::Endpoint;
 use rowferry_model::schema::TargetTable;
-use rowferry_model::sink::{Claim, Inspection, Sink, TableSink};
+use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink};
 use rowferry_model::{Error, Result};
 
 use self::cluster::Cluster;
 use self::layout::Layout;
 use self::limits::Limits;
 use self::table::CassandraTable;
-
-/// Cassandra has no compare-and-set for a schema. Two rivals that both found a table unowned have
-/// both written their mark by then, so at most one of them reads its own.
-const CLAIM_SETTLING: Duration = Duration::from_secs(1);
+use crate::CLAIM_SETTLING;
 
 const PREPARES_IN_FLIGHT: usize = 16;
 
@@ -98,7 +95,7 @@ impl Sink for Cassandra {
         Ok(found)
     }
 
-    async fn claims(&self) -> Result<BTreeMap<String, Claim>> {
+    async fn claims(&self, _: &[Arc<TargetTable>]) -> Result<BTreeMap<String, Claim>> {
         let tables = catalog::table_options(&self.cluster).await?;
         let claim = |(name, table): (String, catalog::TableOptions)| {
             (name, Claim { incarnation: table.id, owner: cql::owner_in(&table.comment) })
@@ -106,11 +103,16 @@ impl Sink for Cassandra {
         Ok(tables.into_iter().map(claim).collect())
     }
 
-    async fn has_rows(&self, table: &str) -> Result<bool> {
-        catalog::has_rows(&self.cluster, table).await
+    async fn has_rows(&self, table: &TargetTable) -> Result<bool> {
+        catalog::has_rows(&self.cluster, &table.name).await
     }
 
-    async fn claim(&self, tables: &[Arc<TargetTable>], owner: &str) -> Result<()> {
+    async fn claim(
+        &self,
+        tables: &[Arc<TargetTable>],
+        owner: &str,
+        _: &dyn KeySampler,
+    ) -> Result<()> {
         let (cluster, keyspace) = (&self.cluster, &self.cluster.keyspace);
         if let Some(ddl) = self.keyspace_ddl().await? {
             cluster.change_schema(&ddl).await?;

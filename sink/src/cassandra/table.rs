@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::schema::TargetTable;
-use rowferry_model::sink::{Encoder, Request, TableSink};
+use rowferry_model::sink::{Bare, Encoder, Request, TableSink};
 use rowferry_model::time::Version;
 use rowferry_model::{Error, Result, Value};
 use scylla::statement::prepared::PreparedStatement;
@@ -67,7 +66,7 @@ impl CassandraTable {
                 Value::Null => {
                     return Err(self.bad_row(row, column, "NULL, or an all-zero date, in a key"));
                 }
-                Value::Unset => return Err(self.unknown_key(column)),
+                Value::Unset => return Err(self.target.unknown_key(column.from)),
                 _ => self.write_value(column, row, out)?,
             };
             if size > MAX_KEY_BYTES {
@@ -123,14 +122,6 @@ impl CassandraTable {
         let in_key = self.layout.key().iter().any(|key| key.from == column.from);
         self.target.bad_value(row, column.from, in_key, &format!("Cassandra cannot hold {misfit}"))
     }
-
-    #[cold]
-    fn unknown_key(&self, column: &CqlColumn) -> Error {
-        let (table, name) = (&self.target.source, &self.target.columns[column.from].source_name);
-        Error::halt(format!("table {table}: the log does not give the key column {name}")).with_fix(
-            format!("make the table's replica identity cover it; then {COPY_TABLE_AFRESH}"),
-        )
-    }
 }
 
 impl TableSink for CassandraTable {
@@ -160,7 +151,7 @@ struct RowEncoder {
 }
 
 impl Encoder for RowEncoder {
-    fn put(&mut self, row: &[Value<'_>]) -> Result<()> {
+    fn put(&mut self, row: &[Value<'_>], _: Bare) -> Result<()> {
         self.table.write_row(row, false, &mut self.buffer).map(|write| self.writes.push(write))
     }
 

@@ -4,9 +4,11 @@ mod mysql_types;
 mod postgres_types;
 
 use fastrand::Rng;
+use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
+use rowferry_tests::target::Target;
 
-use crate::{rig, rig_on, seed};
+use crate::{rig, rig_to, seed};
 
 const TABLES: usize = 8;
 const COLUMNS: usize = 25;
@@ -52,8 +54,9 @@ fn characters(random: &mut Rng, lowest: char, most: usize) -> String {
     (0..random.usize(0..=most)).map(|_| character(random)).collect()
 }
 
-fn copy_log_and_select_agree(dialect: Dialect) {
-    let (rig, mut random) = (rig_on("random_values", dialect), Rng::with_seed(seed()));
+fn copy_log_and_select_agree<T: Target>(dialect: Dialect) {
+    let (rig, mut random) =
+        (rig_to::<T>("random_values", &Database::shared(dialect)), Rng::with_seed(seed()));
     let mut source = rig.source();
     source.run(dialect.pick("SET sql_mode = '', time_zone = '+00:00'", postgres_types::SETUP));
     // Every kind comes up several times, each time with other details.
@@ -148,4 +151,4 @@ fn mysql_doubles_in_json_have_the_digits_that_select_prints() {
     assert_eq!(rig.reader().assert_all_equal(), 1000);
 }
 
-on_sources!(all: [copy_log_and_select_agree]);
+on_pairs!(copy_log_and_select_agree);

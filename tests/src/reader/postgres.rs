@@ -1,6 +1,7 @@
 //! What PostgreSQL's values should be in the target, worked out by its own functions.
 
-use super::{Expectation, Form};
+use super::cassandra::{Expectation, Form};
+use super::hbase::{Kind, Printed};
 use crate::client::Client;
 
 pub(super) const SETTINGS: &str = "RESET ROLE; SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalStyle = postgres; \
@@ -12,9 +13,10 @@ pub(super) const RELATIONS: &str = "SELECT relname, \
     WHERE relkind IN ('r', 'p', 'v') AND NOT relispartition \
     AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')";
 
-pub(super) fn expectations(source: &mut Client, relation: &str) -> Vec<Expectation> {
+/// Each column's name, its name in SQL, its type and modifier, and whether it is a list of those.
+fn describe(source: &mut Client, relation: &str) -> Vec<[String; 5]> {
     // Steps through domains, and once through an array, to the type of a single value.
-    let described = source.rows(&format!(
+    source.rows(&format!(
         "WITH RECURSIVE steps (attnum, attname, type, typmod, is_list, depth) AS (
            SELECT attnum, attname, atttypid, atttypmod, false, 0 FROM pg_attribute
            WHERE attrelid = $${}$$::regclass AND attnum > 0 AND NOT attisdropped
@@ -25,9 +27,49 @@ pub(super) fn expectations(source: &mut Client, relation: &str) -> Vec<Expectati
          SELECT DISTINCT ON (attnum) attname, quote_ident(attname), typname, typmod, is_list
          FROM steps JOIN pg_type ON oid = type ORDER BY attnum, depth DESC",
         relation.trim_start_matches("ONLY ")
-    ));
+    ))
+}
+
+/// The columns of the primary key, or else of a unique one.
+pub(super) fn key(source: &mut Client, table: &str) -> Vec<[String; 1]> {
+    source.rows(&format!(
+        "SELECT attname FROM (SELECT i.* FROM pg_index i JOIN pg_class c ON c.oid = indrelid
+           WHERE relname = $${table}$$ AND indisunique ORDER BY indisprimary DESC, c.oid LIMIT 1) AS chosen,
+         unnest(indkey) WITH ORDINALITY AS part (number, place), pg_attribute
+         WHERE attrelid = indrelid AND attnum = number AND place <= indnkeyatts ORDER BY place"
+    ))
+}
+
+pub(super) fn printed(source: &mut Client, relation: &str) -> Vec<Printed> {
+    let print = |[column, c, type_name, _, is_list]: [String; 5]| {
+        let own_text = format!("CASE num_nulls({c}) WHEN 0 THEN format('%s', {c}) END");
+        // The year before 1 is 0.
+        let year = format!("(extract(year FROM {c}) + ({c} < '0001-01-01')::int)");
+        let day = format!("to_char({year}, 'FM9990000') || substring({own_text} FROM '-..-..')");
+        let finite =
+            |sql: String| format!("CASE WHEN isfinite({c}) THEN {sql} ELSE {own_text} END");
+        let (sql, kind) = match type_name.as_str() {
+            _ if is_list == "t" => (own_text, Kind::Text),
+            "bool" => (format!("{c}::bool::text"), Kind::Other),
+            "float4" => (format!("{c}::float8"), Kind::Float),
+            "float8" => (c, Kind::Double),
+            "bytea" => (format!("encode({c}, 'hex')"), Kind::Hex),
+            "date" => (finite(day), Kind::Other),
+            "timestamp" | "timestamptz" => {
+                let clock = format!("regexp_replace({c}::time::text, '(:..)$', '\\1.0')");
+                (finite(format!("{day} || ' ' || {clock}")), Kind::Other)
+            }
+            "int2" | "int4" | "int8" | "numeric" | "time" | "uuid" => (own_text, Kind::Other),
+            _ => (own_text, Kind::Text),
+        };
+        Printed { column, sql, kind }
+    };
+    describe(source, relation).into_iter().map(print).collect()
+}
+
+pub(super) fn expectations(source: &mut Client, relation: &str) -> Vec<Expectation> {
     let mut columns = Vec::new();
-    for [column, quoted, type_name, modifier, is_list] in described {
+    for [column, quoted, type_name, modifier, is_list] in describe(source, relation) {
         let is_list = is_list == "t";
         let c = if is_list { "element" } else { &quoted };
         let finite = |sql: String, low: i64, high: i64| {

@@ -1,0 +1,77 @@
+//! The store that a pipeline writes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rowferry_model::Result;
+use rowferry_model::cells::CellLayout;
+
+use crate::Endpoint;
+use crate::endpoint::{CASSANDRA, Scheme, UrlParts, split_scheme};
+use crate::hbase::{HbaseSettings, HbaseUrl, MASTER_PORT, URL_PARAMETERS, ZOOKEEPER_PORT};
+
+const HBASE: Scheme = Scheme {
+    names: &["hbase"],
+    default_port: ZOOKEEPER_PORT,
+    example: "hbase://zk1,zk2:2181/namespace",
+    ..CASSANDRA
+};
+
+const HBASE_RPC: Scheme = Scheme {
+    names: &["hbase+rpc"],
+    default_port: MASTER_PORT,
+    example: "hbase+rpc://master1,master2:16000/namespace",
+    ..CASSANDRA
+};
+
+#[derive(Debug, Clone)]
+pub enum Target {
+    Cassandra {
+        endpoint: Endpoint,
+        /// Replicas in each data centre, for a keyspace that has to be created.
+        replication: BTreeMap<String, u32>,
+    },
+    Hbase(HbaseSettings),
+}
+
+impl Target {
+    /// Relative paths start from `folder`.
+    pub(crate) fn parse(url: &str, folder: &Path) -> Result<Self> {
+        let (scheme, rest) = split_scheme(url, &[CASSANDRA, HBASE, HBASE_RPC])?;
+        if scheme.names == CASSANDRA.names {
+            return Ok(Self::Cassandra { endpoint: scheme.parse(rest)?, replication: [].into() });
+        }
+        parse_hbase(rest, scheme.names == HBASE_RPC.names)?.resolve(folder).map(Self::Hbase)
+    }
+
+    /// The keyspace or namespace.
+    pub fn space(&self) -> &str {
+        match self {
+            Self::Cassandra { endpoint, .. } => &endpoint.database,
+            Self::Hbase(settings) => &settings.namespace,
+        }
+    }
+
+    pub(crate) fn default_cells(&self) -> Option<CellLayout> {
+        matches!(self, Self::Hbase(_)).then(CellLayout::default)
+    }
+}
+
+pub(crate) fn parse_hbase(rest: &str, is_rpc: bool) -> Result<HbaseUrl> {
+    let scheme = if is_rpc { HBASE_RPC } else { HBASE };
+    let UrlParts { user, password, hosts, path, parameters } = scheme.cut(rest)?;
+    if password.is_some() {
+        return Err(scheme.error("has a password, and HBase takes none"));
+    }
+    if parameters.iter().any(|(name, _)| !URL_PARAMETERS.contains(name)) {
+        let known = URL_PARAMETERS.join(", ");
+        return Err(scheme.error(&format!("has a parameter other than user, {known}")));
+    }
+    Ok(HbaseUrl {
+        is_rpc,
+        hosts: if hosts.is_empty() { Vec::new() } else { scheme.hosts(hosts)? },
+        namespace: path,
+        user,
+        parameters: parameters.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+    })
+}
