@@ -5,15 +5,22 @@ mod measure;
 mod orders;
 mod scan;
 mod shapes;
+mod sqoop;
 mod throughput;
 mod upkeep;
 mod write_loop;
 
 use clap::{Parser, ValueEnum};
-use rowferry_tests::cassandra::{Cassandra, Options};
+use rowferry_tests::cassandra::{self, Cassandra};
 use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
+use rowferry_tests::hbase::{self, Hbase};
 use rowferry_tests::rig::{Rig, binary_beside_us};
+use rowferry_tests::target::{Cluster, Target};
+
+use crate::throughput::Work;
+
+const SERVER_JVM: &str = "-Xms4g -Xmx4g -XX:+UseG1GC";
 
 // The same as the daemon's, since the scan runs in this process.
 #[global_allocator]
@@ -21,11 +28,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
-    /// Copy a table, beside a loop that only writes
+    /// Copy a table; on Cassandra, beside a loop that only writes
     Copy,
-    /// Apply a backlog of inserts, beside the same loop
+    /// Apply a backlog of inserts; on Cassandra, beside the same loop
     Backlog,
-    /// Copy with the writes discarded, beside the source's own client
+    /// Copy with the writes discarded, beside the source's own client (runs with Cassandra)
     Scan,
     /// Peak memory for a backlog that is one transaction
     Transaction,
@@ -33,10 +40,18 @@ enum Benchmark {
     Memory,
     /// Peak memory while a copy and a backlog of very small rows run together
     Mixed,
-    /// CPU use when idle, and the delay of a lone change
+    /// CPU use when idle, and the delay of a lone change (Cassandra)
     Idle,
     /// Each command on other shapes of data
     Shapes,
+    /// Copy from MySQL into HBase, beside Sqoop
+    Sqoop,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum TargetKind {
+    Cassandra,
+    Hbase,
 }
 
 #[derive(Parser)]
@@ -44,8 +59,11 @@ struct Arguments {
     /// [default: all]
     benchmarks: Vec<Benchmark>,
     /// mysql, mariadb or postgres [default: each in turn]
-    #[arg(long, value_parser = dialect)]
+    #[arg(long)]
     source: Vec<Dialect>,
+    /// [default: each in turn]
+    #[arg(long)]
+    target: Vec<TargetKind>,
     /// Timed rounds, after one that warms the servers up
     #[arg(long, default_value_t = 5)]
     rounds: usize,
@@ -55,17 +73,13 @@ struct Arguments {
     backlog_rows: u64,
 }
 
-fn dialect(name: &str) -> Result<Dialect, &'static str> {
-    Dialect::ALL.into_iter().find(|dialect| dialect.name() == name).ok_or("no such source")
-}
-
-struct Servers<'a> {
+struct Servers<'a, C = Cassandra> {
     source: Database,
-    target: &'a Cassandra,
+    target: &'a C,
 }
 
-impl Servers<'_> {
-    fn rig(&self, name: &str) -> Rig {
+impl<C: Cluster> Servers<'_, C> {
+    fn rig(&self, name: &str) -> Rig<C::Client> {
         let name = format!("{name}_{}", self.source.dialect.name());
         Rig::new(&binary_beside_us(), &name, &self.source, self.target)
     }
@@ -73,44 +87,77 @@ impl Servers<'_> {
 
 fn main() {
     let arguments = Arguments::parse();
-    let target =
-        Cassandra::start(Options { jvm_flags: "-Xms4g -Xmx4g -XX:+UseG1GC", ..Options::default() });
+    if is_chosen(&TargetKind::Cassandra, &arguments.target) {
+        let target =
+            Cassandra::start(cassandra::Options { jvm_flags: SERVER_JVM, ..Default::default() });
+        on_each_source(&target, &arguments, on_cassandra);
+        println!("\nBatch warnings in Cassandra's log: {}", target.batch_warnings().len());
+    }
+    if is_chosen(&TargetKind::Hbase, &arguments.target) {
+        let options =
+            hbase::Options { jvm_flags: SERVER_JVM, region_servers: 1, ..Default::default() };
+        on_each_source(&Hbase::start_untuned(options), &arguments, on_hbase);
+    }
+}
+
+fn on_each_source<C: Cluster>(
+    target: &C,
+    arguments: &Arguments,
+    run: fn(Benchmark, &Servers<C>, &Arguments),
+) {
     for dialect in Dialect::ALL.into_iter().filter(|dialect| is_chosen(dialect, &arguments.source))
     {
-        println!("\n== {}", dialect.name());
+        println!("\n== {} to {}", dialect.name(), C::Client::SCHEME);
         let flags = match dialect {
             Mysql => ["--innodb-buffer-pool-size=3G", "--innodb-redo-log-capacity=2G"],
             Mariadb => ["--innodb-buffer-pool-size=3G", "--innodb-log-file-size=2G"],
             Postgres => ["--shared_buffers=3GB", "--max_wal_size=8GB"],
         };
-        let servers = Servers { source: Database::start(dialect, &flags), target: &target };
+        let servers = Servers { source: Database::start(dialect, &flags), target };
         for &benchmark in Benchmark::value_variants() {
             if is_chosen(&benchmark, &arguments.benchmarks) {
                 run(benchmark, &servers, &arguments);
             }
         }
     }
-    println!("\nBatch warnings in Cassandra's log: {}", target.batch_warnings().len());
 }
 
 fn is_chosen<T: PartialEq>(one: &T, chosen: &[T]) -> bool {
     chosen.is_empty() || chosen.contains(one)
 }
 
-fn run(benchmark: Benchmark, servers: &Servers, arguments: &Arguments) {
-    use throughput::Work;
+fn on_cassandra(benchmark: Benchmark, servers: &Servers, arguments: &Arguments) {
     let &Arguments { rounds, copy_rows, backlog_rows, .. } = arguments;
     match benchmark {
         Benchmark::Copy => throughput::compare(servers, Work::Copy, copy_rows, rounds),
         Benchmark::Backlog => throughput::compare(servers, Work::Backlog, backlog_rows, rounds),
         Benchmark::Scan => scan::compare(servers, copy_rows, rounds),
+        Benchmark::Idle => idle::run(servers),
+        _ => on_either(benchmark, servers, arguments),
+    }
+}
+
+fn on_hbase(benchmark: Benchmark, servers: &Servers<Hbase>, arguments: &Arguments) {
+    match benchmark {
+        Benchmark::Sqoop if servers.source.dialect == Mysql => {
+            sqoop::compare(servers, arguments.rounds)
+        }
+        Benchmark::Copy => throughput::once(servers, Work::Copy, arguments.copy_rows),
+        Benchmark::Backlog => throughput::once(servers, Work::Backlog, arguments.backlog_rows),
+        _ => on_either(benchmark, servers, arguments),
+    }
+}
+
+fn on_either(benchmark: Benchmark, servers: &Servers<impl Cluster>, arguments: &Arguments) {
+    let &Arguments { copy_rows, backlog_rows, .. } = arguments;
+    match benchmark {
         Benchmark::Transaction => throughput::once(servers, Work::Transaction, 3 * copy_rows),
         Benchmark::Memory => {
             throughput::once(servers, Work::Copy, 10 * copy_rows);
             throughput::once(servers, Work::Backlog, 10 * backlog_rows);
         }
         Benchmark::Mixed => shapes::copy_beside_backlog(servers),
-        Benchmark::Idle => idle::run(servers),
         Benchmark::Shapes => shapes::run(servers),
+        _ => {}
     }
 }

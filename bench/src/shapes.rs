@@ -1,6 +1,7 @@
 //! Data unlike `orders`, to find what is slow or large beyond what was tuned.
 
 use rowferry_tests::rig::Rig;
+use rowferry_tests::target::{Cluster, Target};
 
 use crate::{Servers, measure};
 
@@ -64,7 +65,7 @@ const SHAPES: [Shape; 6] = [
     },
 ];
 
-pub(crate) fn run(servers: &Servers) {
+pub(crate) fn run(servers: &Servers<impl Cluster>) {
     for shape in &SHAPES {
         println!("\n{}: {} table(s) of {} rows", shape.name, shape.tables, shape.rows);
         let (rig, tables) = (servers.rig(shape.name), (0..shape.tables).map(|n| format!("t{n}")));
@@ -81,12 +82,15 @@ pub(crate) fn run(servers: &Servers) {
         report(servers, &rig, "restart", "run --until-caught-up");
         report(servers, &rig, "status", "status");
         rig.reader().assert_all_equal();
-        rig.cql("DROP KEYSPACE $");
+        rig.target
+            .tables(&rig.name)
+            .iter()
+            .for_each(|table| rig.target.drop_table(&rig.name, table));
     }
     single_row_transactions(servers);
 }
 
-fn single_row_transactions(servers: &Servers) {
+fn single_row_transactions(servers: &Servers<impl Cluster>) {
     println!("\nhot_rows: 200,000 transactions, each an update of one of 1,000 rows");
     let rig = servers.rig("hot_rows");
     let mut source = rig.source();
@@ -110,7 +114,7 @@ fn single_row_transactions(servers: &Servers) {
 }
 
 /// Small rows cost the most memory for each byte of them.
-pub(crate) fn copy_beside_backlog(servers: &Servers) {
+pub(crate) fn copy_beside_backlog(servers: &Servers<impl Cluster>) {
     println!("\nA copy beside a backlog, each of 1,000,000 rows of two integers");
     let rig = servers.rig("mixed");
     let mut source = rig.source();
@@ -127,6 +131,6 @@ pub(crate) fn copy_beside_backlog(servers: &Servers) {
     rig.reader().assert_all_equal();
 }
 
-fn report(servers: &Servers, rig: &Rig, label: &str, command: &str) {
+fn report(servers: &Servers<impl Cluster>, rig: &Rig<impl Target>, label: &str, command: &str) {
     println!("  {label:10} {}", measure::command(servers, rig, command));
 }

@@ -1,8 +1,9 @@
 //! `run --until-caught-up` on a table to copy or a backlog to apply.
 
 use rowferry_tests::rig::Rig;
+use rowferry_tests::target::{Cluster, Target};
 
-use crate::measure::{self, Measurement, summary};
+use crate::measure::{self, Measurement, side_by_side};
 use crate::upkeep::{copy_slot, drop_slot, drop_slots, settle};
 use crate::{Servers, orders, write_loop};
 
@@ -16,40 +17,30 @@ pub(crate) enum Work {
     Transaction,
 }
 
-/// Rowferry and the write loop take turns to go first. Each writes an empty table, which is then
-/// compared with the source.
+/// Rowferry and the write loop each write an empty table, which is then compared with the source.
 pub(crate) fn compare(servers: &Servers, work: Work, rows: u64, rounds: usize) {
     println!("\n{work:?} of {rows} rows");
     let rig = prepare(servers, work, rows);
-    let (mut ours, mut limit) = (Vec::new(), Vec::new());
-    for round in 0..=rounds {
-        let is_warm_up = round == 0;
-        let run_loop = || write_loop::run(servers, &rig, rows);
-        let looped_first = (round % 2 == 1).then(run_loop);
-        let ferried = ferry(servers, &rig, work, rows);
-        let looped = looped_first.unwrap_or_else(run_loop);
-        if !is_warm_up {
-            println!("  round {round}  rowferry {ferried}\n           loop     {looped}");
-            ours.push(ferried);
-            limit.push(looped);
-        }
-    }
-    let ((ours, our_range), (limit, limit_range)) = (summary(&ours), summary(&limit));
-    println!(
-        "  median   rowferry {ours} ({our_range})\n           loop     {limit} ({limit_range})"
-    );
-    println!("  rowferry reaches {:.0}% of the loop", 100.0 * limit.seconds / ours.seconds);
+    let ferry_and_reset = || {
+        let measurement = ferry(servers, &rig, rows);
+        reset(&rig, work);
+        measurement
+    };
+    let ratio =
+        side_by_side(rounds, ferry_and_reset, "loop", || write_loop::run(servers, &rig, rows));
+    println!("  rowferry reaches {:.0}% of the loop", 100.0 * ratio);
     drop_slots(&rig);
 }
 
-pub(crate) fn once(servers: &Servers, work: Work, rows: u64) {
+pub(crate) fn once(servers: &Servers<impl Cluster>, work: Work, rows: u64) {
     let rig = prepare(servers, work, rows);
-    println!("\n{work:?} of {rows} rows: {}", ferry(servers, &rig, work, rows));
+    println!("\n{work:?} of {rows} rows: {}", ferry(servers, &rig, rows));
+    rig.target.drop_table(&rig.name, "orders");
     drop_slots(&rig);
 }
 
 /// Loads the source once, and keeps the state that each round starts from.
-fn prepare(servers: &Servers, work: Work, rows: u64) -> Rig {
+fn prepare<C: Cluster>(servers: &Servers<C>, work: Work, rows: u64) -> Rig<C::Client> {
     let rig = servers.rig(&format!("{work:?}_{rows}").to_lowercase());
     let (mut source, row) = (rig.source(), orders::sql_row(rig.dialect));
     source.run(&orders::create(rig.dialect));
@@ -73,9 +64,13 @@ fn prepare(servers: &Servers, work: Work, rows: u64) -> Rig {
     rig
 }
 
-fn ferry(servers: &Servers, rig: &Rig, work: Work, rows: u64) -> Measurement {
+fn ferry(servers: &Servers<impl Cluster>, rig: &Rig<impl Target>, rows: u64) -> Measurement {
     let measurement = measure::command(servers, rig, "run --until-caught-up");
     assert_eq!(rig.reader().assert_equal("orders", "orders"), rows);
+    measurement
+}
+
+fn reset(rig: &Rig, work: Work) {
     std::fs::remove_dir_all(rig.path("state")).expect("the state is ours");
     drop_slot(rig, &rig.name);
     if work == Work::Copy {
@@ -85,5 +80,4 @@ fn ferry(servers: &Servers, rig: &Rig, work: Work, rows: u64) -> Measurement {
         rig.copy_state("before_backlog", "state");
         copy_slot(rig, "before_backlog", &rig.name);
     }
-    measurement
 }

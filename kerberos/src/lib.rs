@@ -19,6 +19,9 @@ use crate::gss::{Context, Credentials, Failure};
 /// No KDC answers; none can be resolved; the KDC is out of service.
 const KDC_OUTAGES: [i32; 3] = [-1_765_328_228, -1_765_328_164, -1_765_328_355];
 
+/// What the library says of a keytab that it could not use.
+const NO_TICKET: i32 = -1_765_328_189;
+
 static HAS_WORKED: AtomicBool = AtomicBool::new(false);
 
 /// Keeps a login from reading the cache while it is rewritten.
@@ -72,11 +75,15 @@ impl Session {
 /// The library gets a ticket when it has none, and another when half its life is over.
 fn from_keytab(path: &Path, principal: Option<&str>) -> Result<Credentials> {
     let place = format!("keytab {}", path.display());
-    // For a file that it cannot read, the library reports only that it has no ticket.
     std::fs::File::open(path).map_err(|error| refusal(error).at(&place))?;
     let name = CString::new([b"FILE:", path.as_os_str().as_bytes()].concat()).map_err(refusal)?;
     let store = [[c"client_keytab", &name], [c"ccache", c"MEMORY:rowferry"]];
-    Credentials::acquire(principal, &store).map_err(|failure| classify(failure).at(&place))
+    Credentials::acquire(principal, &store).map_err(|mut failure| {
+        if failure.code == NO_TICKET {
+            failure.message = format!("it has no key for {}", principal.unwrap_or("any principal"));
+        }
+        classify(failure).at(&place)
+    })
 }
 
 fn protected(outcome: Result<(Vec<u8>, bool), Failure>, encrypt: bool) -> Result<Vec<u8>> {

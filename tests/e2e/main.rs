@@ -41,6 +41,7 @@ mod any_target;
 mod barrier;
 mod binlog;
 mod cases;
+mod cassandra_tables;
 mod charsets;
 mod check;
 mod cluster;
@@ -53,7 +54,6 @@ mod postgres;
 mod resume;
 mod splits;
 mod stops;
-mod target;
 mod tls;
 mod values;
 

@@ -112,11 +112,16 @@ public final class HbaseTool {
   }
 
   private void onTable(String command, TableName table, String[] words) throws Exception {
+    // Two servers may each say that a region has moved to the other, and this client believes them.
+    try (RegionLocator locator = hbase.getRegionLocator(table)) {
+      locator.clearRegionLocationCache();
+    }
     switch (command) {
       case "rows" -> rows(table, words[1]);
       case "cells" -> cells(table);
       case "put" -> {
-        Put put = new Put(Bytes.toBytes(words[1]));
+        long millis = words.length > 5 ? Long.parseLong(words[5]) : System.currentTimeMillis();
+        Put put = new Put(Bytes.toBytes(words[1]), millis);
         put.addColumn(Bytes.toBytes(words[2]), Bytes.toBytes(words[3]), Bytes.toBytes(words[4]));
         try (Table open = hbase.getTable(table)) {
           open.put(put);
@@ -125,6 +130,8 @@ public final class HbaseTool {
       case "create" -> create(table, Arrays.copyOfRange(words, 1, words.length));
       case "describe" -> line(admin.getDescriptor(table).toString().replace('\n', ' '));
       case "delete_family" -> admin.deleteColumnFamily(table, Bytes.toBytes(words[1]));
+      case "revoke" ->
+          admin.revoke(new UserPermission(words[1], Permission.newBuilder(table).build()));
       case "disable" -> admin.disableTable(table);
       case "enable" -> admin.enableTable(table);
       case "drop" -> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
 use crate::client::Client;
@@ -49,6 +50,15 @@ impl Dialect {
     /// MariaDB takes MySQL's SQL.
     pub fn pick<T>(self, mysql: T, postgres: T) -> T {
         if self == Postgres { postgres } else { mysql }
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let is_named = |dialect: &Self| dialect.name().eq_ignore_ascii_case(name);
+        Self::ALL.into_iter().find(is_named).ok_or("the source is mysql, mariadb or postgres")
     }
 }
 

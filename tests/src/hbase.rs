@@ -96,6 +96,11 @@ impl Hbase {
         let mut hbase =
             Self { server, client, zookeeper_port, master_port, conf_dir, java, tool: None };
         hbase.start_tool();
+        if options.kdc.is_some() {
+            let can_grant =
+                || hbase.client.try_for_each_line(&["grant", "nobody", "R", "default"], drop);
+            hbase.server.await_ready(|| can_grant().ok());
+        }
         hbase
     }
 
@@ -112,14 +117,17 @@ impl Hbase {
         let main = [source.to_owned(), self.client.port.to_string()];
         let command = [&java::command("-Xmx1g -XX:+UseSerialGC"), &self.java, &main[..]].concat();
         let tool = self.tool.insert(Server::start(scratch_folder("hbase-tool"), command));
-        let is_ready = || self.client.try_for_each_line(&["rows", "hbase:namespace", "info"], drop);
+        let is_ready = || self.client.try_for_each_line(&["describe", "hbase:namespace"], drop);
         self.server.await_ready(|| tool.await_ready(|| Some(is_ready().ok())));
     }
 
     /// Runs `script` in the real HBase shell.
     #[track_caller]
     pub fn shell(&self, script: &str) {
-        const START: &str = "include Java; require 'hbase_constants'; require 'hbase_shell'
+        // Its `trace` command needs a class that this HBase no longer has.
+        const START: &str = "module Shell; module Commands; class Trace; end; end; end
+            $LOADED_FEATURES << 'shell/commands/trace.rb'
+            include Java; require 'hbase_constants'; require 'hbase_shell'
             require 'shell/formatter'; Shell::Shell.new(Hbase::Hbase.new, false).export_all(self)";
         let [shell, server] = ["ROWFERRY_HBASE_SHELL_HOME", "ROWFERRY_HBASE_HOME"].map(installed);
         let class_path =

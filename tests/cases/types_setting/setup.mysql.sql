@@ -7,6 +7,6 @@ INSERT INTO t VALUES
   ('00000000-0000-0000-0000-000000000000', 0, 0, 0, NULL, NULL, NULL, NULL, '800:00:00', 0, -0.001, NULL);
 CREATE VIEW expected_t AS SELECT id, flag, IF(YEAR(at), CAST(at - INTERVAL MICROSECOND(at) % 1000 MICROSECOND AS DATETIME(3)), NULL) AS at, CAST(day AS DATETIME) AS day, whole,
   CAST(price AS DOUBLE) AS price, LOWER(INSERT(INSERT(INSERT(INSERT(HEX(raw), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-')) AS raw,
-  n, CAST(TIME_TO_SEC(span) * 1000000 AS SIGNED) AS span, stamp, f, label FROM t;
+  n, IF(span < 0, -1, 1) * (HOUR(span) * 3600000000 + SECOND(span) * 1000000 + MICROSECOND(span)) AS span, stamp, f, label FROM t;
 CREATE VIEW expected_printed AS SELECT id, CONCAT(flag) AS flag, CONCAT(at) AS at, CONCAT(day) AS day, CONCAT(whole) AS whole,
   CONCAT(price) AS price, CONCAT(n) AS n, CONCAT(span) AS span, CONCAT(stamp) AS stamp, CONCAT(f) AS f, CAST(label AS BINARY) AS label FROM t;

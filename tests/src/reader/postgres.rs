@@ -34,7 +34,7 @@ fn describe(source: &mut Client, relation: &str) -> Vec<[String; 5]> {
 pub(super) fn key(source: &mut Client, table: &str) -> Vec<[String; 1]> {
     source.rows(&format!(
         "SELECT attname FROM (SELECT i.* FROM pg_index i JOIN pg_class c ON c.oid = indrelid
-           WHERE relname = $${table}$$ AND indisunique ORDER BY indisprimary DESC, c.oid LIMIT 1) AS chosen,
+           WHERE relname = $${table}$$ AND indisunique ORDER BY indisprimary DESC, c.oid, indexrelid LIMIT 1) AS chosen,
          unnest(indkey) WITH ORDINALITY AS part (number, place), pg_attribute
          WHERE attrelid = indrelid AND attnum = number AND place <= indnkeyatts ORDER BY place"
     ))

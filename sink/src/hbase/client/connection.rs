@@ -143,12 +143,12 @@ async fn greet(host: &Host, service: Service, login: &Login) -> Result<Wire> {
     let mut wire = Wire::dial(host).await?;
     let user_info = match login {
         Login::Simple { user } => {
-            wire.outbox.preamble(b"HBas\0\x50").await?;
+            wire.outbox.preamble = b"HBas\0\x50";
             Some(proto::UserInformation { effective_user: user.clone() })
         }
         // A user named beside the ticket's would be taken for one that we act for.
         Login::Kerberos(kerberos) => {
-            wire.outbox.preamble(b"HBas\0\x51").await?;
+            wire.outbox.preamble = b"HBas\0\x51";
             let pattern = match service {
                 Service::Master | Service::Registry { on_master: true } => {
                     &kerberos.master_principal

@@ -40,6 +40,8 @@ pub(super) struct Inbox {
 
 pub(super) struct Outbox {
     socket: OwnedWriteHalf,
+    /// Goes out in one write with the first frame.
+    pub(super) preamble: &'static [u8],
     seal: Option<Seal>,
 }
 
@@ -59,7 +61,7 @@ impl Wire {
         let (received, unsealed) = Default::default();
         Ok(Self {
             inbox: Inbox { socket: reader, received, seal: None, unsealed },
-            outbox: Outbox { socket: writer, seal: None },
+            outbox: Outbox { socket: writer, preamble: &[], seal: None },
         })
     }
 
@@ -125,16 +127,15 @@ fn cut_frame(buffer: &mut BytesMut) -> Result<Option<Bytes>> {
 }
 
 impl Outbox {
-    pub(super) async fn preamble(&mut self, bytes: &[u8]) -> Result<()> {
-        self.socket.write_all(bytes).await.map_err(outage)
-    }
-
     /// Sends one frame that holds both parts.
     pub(super) async fn frame(&mut self, head: &[u8], tail: &[u8]) -> Result<()> {
         let length_of = |count: usize| (count as u32).to_be_bytes();
         let length = length_of(head.len() + tail.len());
         let sent = match &self.seal {
-            None => self.socket.write_all_buf(&mut Buf::chain(&length[..], head).chain(tail)).await,
+            None => {
+                let start = Buf::chain(std::mem::take(&mut self.preamble), &length[..]);
+                self.socket.write_all_buf(&mut start.chain(head).chain(tail)).await
+            }
             Some(seal) => {
                 let token = seal.session().seal(&[&length, head, tail].concat(), seal.encrypts)?;
                 let length = length_of(token.len());

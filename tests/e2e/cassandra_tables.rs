@@ -2,8 +2,8 @@
 
 use rowferry_tests::cassandra::Cassandra;
 use rowferry_tests::target::Cluster;
-use rowferry_tests::until;
 
+use crate::any_target::assert_one_rival_is_refused;
 use crate::{numbered_table, rig};
 
 #[test]
@@ -128,25 +128,11 @@ fn a_table_that_left_the_selection_cannot_come_back_stale() {
 
 #[test]
 fn of_two_pipelines_started_together_on_one_table_one_is_refused() {
-    for (name, exists) in [("rivals_new", false), ("rivals_empty", true)] {
-        let rig = rig(name);
-        numbered_table(&rig, "t", 2);
-        if exists {
-            rig.create_keyspace();
-            rig.cql("CREATE TABLE $.t (id int PRIMARY KEY, n int, note text)");
-        }
-        let (source, target) = (rig.source_url(), rig.target_url());
-        let start = |name| {
-            rig.spawn_bare(&["run", "--name", name, "--source", &source, "--target", &target])
-        };
-        let mut rivals = vec![start("one"), start("two")];
-        let loser = rowferry_tests::eventually("a refusal", || {
-            rivals.iter_mut().position(|rival| rival.exit_status().is_some())
-        });
-        let refusal = rivals.remove(loser).finish();
-        assert!(refusal.stderr.contains("has another owner"), "{refusal:?}");
-        until("the winner's copy", || rivals[0].log().contains("copied 2 rows"));
-    }
+    assert_one_rival_is_refused(&rig("rivals_new"));
+    let rig = rig("rivals_empty");
+    rig.create_keyspace();
+    rig.cql("CREATE TABLE $.t (id int PRIMARY KEY, n int, note text)");
+    assert_one_rival_is_refused(&rig);
 }
 
 #[test]
@@ -180,10 +166,10 @@ fn a_bad_row_in_the_copy_can_be_mended_at_the_source() {
 fn only_a_value_set_to_null_leaves_a_tombstone() {
     let rig = rig("tombstones");
     rig.sql("CREATE TABLE t (p INT, id INT, a INT, b INT, PRIMARY KEY (p, id))");
-    rig.source().fill("t", 0..1000, "0, n, NULL, NULL");
+    rig.source().fill("t", 0..50_000, "0, n, NULL, NULL");
     let _daemon = rig.spawn("run");
     rig.wait();
-    rig.source().fill("t", 1000..2000, "0, n, NULL, NULL");
+    rig.source().fill("t", 50_000..100_000, "0, n, NULL, NULL");
     rig.sql("UPDATE t SET a = 1");
     rig.wait();
     rig.sql("UPDATE t SET a = NULL WHERE id = 5");
@@ -198,7 +184,7 @@ fn only_a_value_set_to_null_leaves_a_tombstone() {
     let summary = rowferry_tests::eventually("the trace", || {
         rig.target.rows::<(String,)>(&cql).into_iter().find(|(line,)| line.contains("live rows"))
     });
-    assert_eq!(summary.0, "Read 2000 live rows and 1 tombstone cells");
+    assert_eq!(summary.0, "Read 100000 live rows and 1 tombstone cells");
 }
 
 #[test]
