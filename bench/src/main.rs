@@ -116,7 +116,7 @@ fn on_each_source<C: Cluster>(
         let servers = Servers { source: Database::start(dialect, &flags), target };
         for &benchmark in Benchmark::value_variants() {
             if is_chosen(&benchmark, &arguments.benchmarks) {
-                run(benchmark, &servers, &arguments);
+                run(benchmark, &servers, arguments);
             }
         }
     }

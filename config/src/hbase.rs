@@ -89,23 +89,26 @@ impl Protection {
 }
 
 /// What a URL says. The site file supplies the rest.
-pub(crate) struct HbaseUrl {
+#[derive(Debug, Clone)]
+pub struct HbaseUrl {
     pub(crate) is_rpc: bool,
     pub(crate) hosts: Vec<Host>,
     pub(crate) namespace: String,
     pub(crate) user: Option<String>,
     pub(crate) parameters: Properties,
+    /// A relative keytab starts from here.
+    pub(crate) folder: PathBuf,
 }
 
 impl HbaseUrl {
-    /// A relative keytab starts from `folder`.
-    pub(crate) fn resolve(self, folder: &Path) -> Result<HbaseSettings> {
+    /// Reads the site file, which only a command that connects needs.
+    pub fn resolve(&self) -> Result<HbaseSettings> {
         let site = std::env::var_os("HBASE_CONF_DIR").filter(|dir| !dir.is_empty());
         let site = site.map(|dir| site::read(&Path::new(&dir).join("hbase-site.xml")));
-        self.with_site(site.transpose()?.unwrap_or_default(), folder)
+        self.clone().with_site(site.transpose()?.unwrap_or_default())
     }
 
-    fn with_site(self, mut properties: Properties, folder: &Path) -> Result<HbaseSettings> {
+    fn with_site(self, mut properties: Properties) -> Result<HbaseSettings> {
         properties.extend(self.parameters);
         let properties = Lookup(properties);
         if properties.get(TLS)?.is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
@@ -124,8 +127,8 @@ impl HbaseUrl {
                 false => Registry::Zookeeper { parent: format!("/{parent}") },
             },
             hosts: if self.hosts.is_empty() { properties.hosts(is_rpc)? } else { self.hosts },
-            namespace: namespace(self.namespace)?,
-            login: properties.login(self.user, folder)?,
+            namespace: self.namespace,
+            login: properties.login(self.user, &self.folder)?,
             max_cell_bytes: match max_cell {
                 None => USUAL_MAX_CELL_BYTES,
                 Some(Ok(bytes @ 1..)) => bytes,
@@ -135,7 +138,7 @@ impl HbaseUrl {
     }
 }
 
-fn namespace(name: String) -> Result<String> {
+pub(crate) fn namespace(name: String) -> Result<String> {
     if name.is_empty() {
         return Ok("default".into());
     }
@@ -237,7 +240,7 @@ mod tests {
     fn settings(url: &str, site: &[(&str, &str)]) -> Result<HbaseSettings> {
         let site = site.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let (scheme, rest) = url.split_once("://").unwrap();
-        parse_hbase(rest, scheme != "hbase")?.with_site(site, Path::new("/etc"))
+        parse_hbase(rest, scheme != "hbase", Path::new("/etc"))?.with_site(site)
     }
 
     fn hosts(url: &str, site: &[(&str, &str)]) -> Vec<String> {

@@ -8,7 +8,7 @@ use rowferry_model::cells::CellLayout;
 
 use crate::Endpoint;
 use crate::endpoint::{CASSANDRA, Scheme, UrlParts, split_scheme};
-use crate::hbase::{HbaseSettings, HbaseUrl, MASTER_PORT, URL_PARAMETERS, ZOOKEEPER_PORT};
+use crate::hbase::{self, HbaseUrl, MASTER_PORT, URL_PARAMETERS, ZOOKEEPER_PORT};
 
 const HBASE: Scheme = Scheme {
     names: &["hbase"],
@@ -31,7 +31,7 @@ pub enum Target {
         /// Replicas in each data centre, for a keyspace that has to be created.
         replication: BTreeMap<String, u32>,
     },
-    Hbase(HbaseSettings),
+    Hbase(HbaseUrl),
 }
 
 impl Target {
@@ -41,14 +41,14 @@ impl Target {
         if scheme.names == CASSANDRA.names {
             return Ok(Self::Cassandra { endpoint: scheme.parse(rest)?, replication: [].into() });
         }
-        parse_hbase(rest, scheme.names == HBASE_RPC.names)?.resolve(folder).map(Self::Hbase)
+        parse_hbase(rest, scheme.names == HBASE_RPC.names, folder).map(Self::Hbase)
     }
 
     /// The keyspace or namespace.
     pub fn space(&self) -> &str {
         match self {
             Self::Cassandra { endpoint, .. } => &endpoint.database,
-            Self::Hbase(settings) => &settings.namespace,
+            Self::Hbase(url) => &url.namespace,
         }
     }
 
@@ -57,7 +57,7 @@ impl Target {
     }
 }
 
-pub(crate) fn parse_hbase(rest: &str, is_rpc: bool) -> Result<HbaseUrl> {
+pub(crate) fn parse_hbase(rest: &str, is_rpc: bool, folder: &Path) -> Result<HbaseUrl> {
     let scheme = if is_rpc { HBASE_RPC } else { HBASE };
     let UrlParts { user, password, hosts, path, parameters } = scheme.cut(rest)?;
     if password.is_some() {
@@ -70,7 +70,8 @@ pub(crate) fn parse_hbase(rest: &str, is_rpc: bool) -> Result<HbaseUrl> {
     Ok(HbaseUrl {
         is_rpc,
         hosts: if hosts.is_empty() { Vec::new() } else { scheme.hosts(hosts)? },
-        namespace: path,
+        namespace: hbase::namespace(path)?,
+        folder: folder.to_owned(),
         user,
         parameters: parameters.into_iter().map(|(name, value)| (name.into(), value)).collect(),
     })

@@ -26,7 +26,7 @@ impl Connector for Ends<'_> {
             Target::Cassandra { endpoint, replication } => {
                 Arc::new(Cassandra::connect(endpoint, replication).await?)
             }
-            Target::Hbase(settings) => Arc::new(Hbase::connect(settings).await?),
+            Target::Hbase(url) => Arc::new(Hbase::connect(url).await?),
         })
     }
 }

@@ -149,9 +149,9 @@ impl Name {
     fn of(principal: &str) -> Result<Self, Failure> {
         let mut name = Self(api()?, null_mut());
         let (text, kind) = (Buffer::of(principal.as_bytes()), Oid::of(PRINCIPAL_NAME));
+        let api = name.0;
         // SAFETY: the inputs outlive the call, which copies them.
-        name.0
-            .call(|minor| unsafe { (name.0.gss_import_name)(minor, &text, &kind, &mut name.1) })?;
+        api.call(|minor| unsafe { (api.gss_import_name)(minor, &text, &kind, &mut name.1) })?;
         Ok(name)
     }
 }

@@ -1,7 +1,4 @@
 //! Kerberos for a client, from a keytab or from the ticket cache. Logging in blocks.
-//!
-//! A login that has never worked is a bad setting. Once one has, a failure counts as an outage,
-//! since a new ticket or keytab mends it without a restart.
 
 mod gss;
 mod renewal;
@@ -9,7 +6,6 @@ mod renewal;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use rowferry_model::{Error, Result};
@@ -21,8 +17,6 @@ const KDC_OUTAGES: [i32; 3] = [-1_765_328_228, -1_765_328_164, -1_765_328_355];
 
 /// What the library says of a keytab that it could not use.
 const NO_TICKET: i32 = -1_765_328_189;
-
-static HAS_WORKED: AtomicBool = AtomicBool::new(false);
 
 /// Keeps a login from reading the cache while it is rewritten.
 static CACHE: Mutex<()> = Mutex::new(());
@@ -52,15 +46,16 @@ impl Session {
             let (token, _) = context.step(&[])?;
             Ok((Self(context), token))
         });
-        begin.map_err(|failure| classify(failure).at(format_args!("service {service}")))
+        begin.map_err(|failure| {
+            let fix = "check the service's principal, and that the host is named as in it";
+            classify(failure).at(format_args!("service {service}")).with_fix(fix)
+        })
     }
 
     /// Takes the server's proof of who it is.
     pub fn finish(&mut self, received: &[u8]) -> Result<()> {
         let (_, is_complete) = self.0.step(received).map_err(classify)?;
-        is_complete.then_some(()).ok_or_else(|| refusal("the server did not prove who it is"))?;
-        HAS_WORKED.store(true, Relaxed);
-        Ok(())
+        is_complete.then_some(()).ok_or_else(|| refusal("the server did not prove who it is"))
     }
 
     pub fn seal(&mut self, plain: &[u8], encrypt: bool) -> Result<Vec<u8>> {
@@ -100,6 +95,5 @@ fn classify(Failure { code, message }: Failure) -> Error {
 
 /// The error for a login that either side turned down.
 pub fn refusal(cause: impl std::fmt::Display) -> Error {
-    let cause = format!("the Kerberos login failed: {cause}");
-    if HAS_WORKED.load(Relaxed) { Error::retry(cause) } else { Error::config(cause) }
+    Error::config(format!("the Kerberos login failed: {cause}"))
 }

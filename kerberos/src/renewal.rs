@@ -29,8 +29,7 @@ pub(crate) fn start(principal: Option<&str>) {
 fn renew_for_ever(principal: Option<&str>) {
     let mut last_failure = None;
     loop {
-        let time_left = Credentials::acquire(principal, &[]).map(|ticket| ticket.time_left);
-        let pause = time_left.map_or(PAUSE_WITHOUT_TICKET, |left| left / 2);
+        let pause = time_left(principal).map_or(PAUSE_WITHOUT_TICKET, |left| left / 2);
         std::thread::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         let failure = renew(principal).err();
         if let Some(cause) = failure.as_ref().filter(|_| failure != last_failure) {
@@ -42,12 +41,18 @@ fn renew_for_ever(principal: Option<&str>) {
     }
 }
 
+fn time_left(principal: Option<&str>) -> Option<Duration> {
+    Credentials::acquire(principal, &[]).map(|ticket| ticket.time_left).ok()
+}
+
 fn renew(principal: Option<&str>) -> Result<(), String> {
+    let before = time_left(principal);
     let _cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     let kinit =
         Command::new("kinit").args(["-R", "--"]).args(principal).stdin(Stdio::null()).output();
     match kinit.map_err(|error| format!("kinit: {error}"))? {
-        output if output.status.success() => Ok(()),
+        output if output.status.success() && time_left(principal) > before => Ok(()),
+        output if output.status.success() => Err("it is at the end of its renewable life".into()),
         output => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
     }
 }

@@ -101,7 +101,7 @@ impl std::error::Error for Error {}
 
 /// The way out when one table's copy can no longer be trusted.
 pub const COPY_TABLE_AFRESH: &str = "drop the table in the target (each one, if its source \
-    feeds several) and start rowferry again, which copies it afresh";
+    feeds several; in a shared HBase table, only its family) and start rowferry again, which copies it afresh";
 
 /// The way out when the log no longer connects the state to the source.
 pub const COPY_ALL_AFRESH: &str = "to recopy everything, drop this pipeline's tables in the \

@@ -16,6 +16,8 @@ pub struct Claim {
     /// Differs once the table has been dropped and created again.
     pub incarnation: String,
     pub owner: Option<String>,
+    /// A setting under which the table would not stay equal.
+    pub flaw: Option<Error>,
 }
 
 #[derive(Debug, Default)]
@@ -53,8 +55,8 @@ pub trait Sink: Send + Sync {
     /// Read-only.
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection>;
 
-    /// Every table that exists, by name. Where pipelines can share a table, the claim on one of
-    /// `tables` is that on the part which it is to fill.
+    /// Those of `tables` that exist, by name, and perhaps others. Where pipelines can share a
+    /// table, this is about the part that ours fills.
     async fn claims(&self, tables: &[Arc<TargetTable>]) -> Result<BTreeMap<String, Claim>>;
 
     async fn has_rows(&self, table: &TargetTable) -> Result<bool>;

@@ -77,7 +77,7 @@ pub(crate) async fn tables(
     let owner = ledger.read(owner_of);
     let targets: Vec<_> = fresh.iter().map(|table| table.target.clone()).collect();
     let _waiting = context.monitor.waiting(format!("the target to set up {} tables", fresh.len()));
-    sink.claim(&targets, &owner, &SourceSampler::new(source, plan)).await?;
+    sink.claim(&targets, &owner, &SourceSampler::new(&*context.runtime, source, plan)).await?;
     let claims = sink.claims(&targets).await?;
     // The log is read once for all targets of a source table, so they must start from one place.
     let siblings: BTreeMap<_, _> = ledger.read(|state| {
@@ -130,7 +130,7 @@ fn our_claim<'a>(
             .with_fix("start rowferry again, which copies it afresh"));
     };
     match &claim.owner {
-        Some(found) if found == owner => Ok(claim),
+        Some(found) if found == owner => claim.flaw.clone().map_or(Ok(claim), Err),
         Some(rival) => {
             Err(Error::halt(format!("the target table {name} has another owner, pipeline {rival}"))
                 .with_fix(

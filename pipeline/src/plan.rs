@@ -128,6 +128,10 @@ fn takes(rule: &TableRule, column: &Column) -> bool {
 
 fn read_as<'a>(rule: &'a TableRule, column: &Column) -> Option<&'a Type> {
     let wanted = rule.types.iter().find(|(name, _)| is_named(column, name)).map(|(_, kind)| kind);
+    // Asking for a flag's number must change the table's shape, as it changes its cells.
+    if rule.cells.is_some() && column.is_flag() && wanted == column.kind.as_ref() {
+        return Some(&Type::Int { bits: 16 });
+    }
     // A target with no types has no lists either, and the server's text holds any array.
     let is_printed = rule.cells.is_some() && matches!(column.kind, Some(Type::List(_)));
     wanted

@@ -1,12 +1,13 @@
 //! The read-only look at both ends that `check` prints and that every session starts with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rowferry_model::error::{COPY_ALL_AFRESH, COPY_TABLE_AFRESH, Findings};
 use rowferry_model::log::{History, Imprint, Log, Position};
 use rowferry_model::scan::Source;
-use rowferry_model::schema::{SourceTable, TableName};
-use rowferry_model::sink::{Claim, Sink};
+use rowferry_model::schema::{SourceTable, TableName, TargetTable};
+use rowferry_model::sink::Sink;
 use rowferry_model::state::{State, TableState};
 use rowferry_model::{Error, ErrorKind, Result};
 
@@ -105,8 +106,16 @@ impl<'a> Survey<'a> {
         if let Some(identity) = identity {
             self.expect_same("target", &identity.target, &sink.identity());
         }
-        let claims = sink.claims(&self.report.plan.targets()).await?;
-        self.check_vanished(&claims);
+        let vanished = self.vanished();
+        let claims = sink.claims(&[self.report.plan.targets(), vanished.clone()].concat()).await?;
+        for table in vanished.iter().filter(|table| claims.contains_key(&table.name)) {
+            let TargetTable { name, source, .. } = &**table;
+            let cause = format!("table {source} was dropped or renamed, or SELECT was revoked");
+            self.report.findings.problems.push(Error::halt(cause).with_fix(format!(
+                "to keep the target table {name} as it is, add {:?} to `skip`; or drop it",
+                source.name
+            )));
+        }
         let mut admitted = Vec::new();
         for table in self.report.plan.targets() {
             let (recorded, claim) = (self.state.tables.get(&table.name), claims.get(&table.name));
@@ -169,19 +178,24 @@ impl<'a> Survey<'a> {
     }
 
     /// A table dropped while we were stopped must not be passed over for being out of the plan.
-    fn check_vanished(&mut self, claims: &BTreeMap<String, Claim>) {
-        let Some(catalog) = &self.catalog else { return };
+    fn vanished(&self) -> Vec<Arc<TargetTable>> {
+        let Some(catalog) = &self.catalog else { return Vec::new() };
         let present: BTreeSet<_> = catalog.iter().map(|table| &table.name).collect();
-        for (name, table) in &self.state.tables {
-            let source = &table.shape.source;
-            let expected = self.settings.selection.selects(source) && claims.contains_key(name);
-            if expected && !present.contains(source) {
-                let cause = format!("table {source} was dropped or renamed, or SELECT was revoked");
-                self.report.findings.problems.push(Error::halt(cause).with_fix(format!(
-                    "to keep the target table {name} as it is, add {:?} to `skip`; or drop it",
-                    source.name
-                )));
-            }
-        }
+        let without_columns = |(name, table): (&String, &TableState)| {
+            let source = Some(&table.shape.source).filter(|source| !present.contains(source))?;
+            let rules = self.settings.selection.rules_for(source);
+            let rule =
+                rules.iter().find(|rule| rule.target_name(source) == *name).or(rules.first())?;
+            let (name, source, cells) =
+                (name.clone(), source.clone(), rule.cells.clone().unwrap_or_default());
+            Some(Arc::new(TargetTable {
+                name,
+                source,
+                columns: Vec::new(),
+                key: Vec::new(),
+                cells,
+            }))
+        };
+        self.state.tables.iter().filter_map(without_columns).collect()
     }
 }

@@ -129,6 +129,11 @@ public final class HbaseTool {
       }
       case "create" -> create(table, Arrays.copyOfRange(words, 1, words.length));
       case "describe" -> line(admin.getDescriptor(table).toString().replace('\n', ' '));
+      case "set" -> {
+        var family = admin.getDescriptor(table).getColumnFamily(Bytes.toBytes(words[1]));
+        var changed = ColumnFamilyDescriptorBuilder.newBuilder(family).setValue(words[2], words[3]);
+        admin.modifyColumnFamily(table, changed.build());
+      }
       case "delete_family" -> admin.deleteColumnFamily(table, Bytes.toBytes(words[1]));
       case "revoke" ->
           admin.revoke(new UserPermission(words[1], Permission.newBuilder(table).build()));

@@ -98,7 +98,10 @@ impl Sink for Cassandra {
     async fn claims(&self, _: &[Arc<TargetTable>]) -> Result<BTreeMap<String, Claim>> {
         let tables = catalog::table_options(&self.cluster).await?;
         let claim = |(name, table): (String, catalog::TableOptions)| {
-            (name, Claim { incarnation: table.id, owner: cql::owner_in(&table.comment) })
+            (
+                name,
+                Claim { incarnation: table.id, owner: cql::owner_in(&table.comment), flaw: None },
+            )
         };
         Ok(tables.into_iter().map(claim).collect())
     }

@@ -45,9 +45,10 @@ fn pair(name: &str, value: impl ToString) -> Pair {
     Pair { name: name.into(), value: value.to_string().into() }
 }
 
-pub(super) fn claim_on(family: Option<&FamilySchema>) -> Claim {
-    let attribute = |name| value_of(&family?.attributes, name);
-    Claim { incarnation: attribute(INCARNATION).unwrap_or_default(), owner: attribute(OWNER) }
+pub(super) fn claim_on(family: &FamilySchema) -> Claim {
+    let attribute = |name| value_of(&family.attributes, name);
+    let incarnation = attribute(INCARNATION).unwrap_or_default();
+    Claim { incarnation, owner: attribute(OWNER), flaw: None }
 }
 
 fn described(CellLayout { encoding, salt_buckets, .. }: &CellLayout) -> String {
@@ -84,15 +85,26 @@ fn purge_setting() -> String {
     format!("CONFIGURATION => {{'{PURGE_DELAY}' => '{USUAL_PURGE_DELAY}'}}")
 }
 
+/// Without the regions that a sample would give.
 pub(super) fn create_command(full_name: &str, cells: &CellLayout) -> String {
-    format!("create '{full_name}', {}", shell_spec(&cells.family, &purge_setting()))
+    let starts = Vec::from_iter((1..cells.salt_buckets).map(|salt| format!("\"\\x{salt:02X}\"")));
+    let splits = if starts.is_empty() {
+        String::new()
+    } else {
+        format!(", SPLITS => [{}]", starts.join(", "))
+    };
+    format!("create '{full_name}', {}{splits}", shell_spec(&cells.family, &purge_setting()))
+}
+
+pub(super) fn can_name_a_table(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    let is_reserved = name.starts_with(['-', '.']) || name == "zookeeper";
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed) && !is_reserved
 }
 
 pub(super) fn name_problems(table: &TargetTable) -> Vec<Error> {
     let (name, mut problems) = (&table.name, Vec::new());
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-    let is_reserved = name.starts_with(['-', '.']) || name == "zookeeper";
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_allowed) || is_reserved {
+    if !can_name_a_table(name) {
         problems.push(Error::config(format!("HBase cannot name a table {name:?}")).with_fix(format!(
             "give {} a [[table]] whose `to` has up to {MAX_NAME_BYTES} letters, digits, `_`, `-` and `.`",
             table.source.name
@@ -151,12 +163,13 @@ pub(super) fn setting_problems(
         .is_some_and(|seconds| seconds != FOR_EVER && seconds != "-1")
     {
         mend(
-            format!("its family {name} has a TTL, so rows would vanish"),
+            format!(
+                "its family {name} has a TTL, so rows vanish; any that did must be copied afresh"
+            ),
             shell_spec(name, "TTL => 'FOREVER'"),
         );
     }
-    let layout =
-        value_of(&family.attributes, LAYOUT).filter(|_| claim_on(Some(family)).owner.is_some());
+    let layout = value_of(&family.attributes, LAYOUT).filter(|_| claim_on(family).owner.is_some());
     if let Some(layout) = layout.filter(|layout| *layout != described(cells)) {
         let cause =
             format!("its family {name} was written with {layout}, not with {}", described(cells));

@@ -11,18 +11,18 @@ mod table;
 mod testing;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rowferry_config::hbase::HbaseSettings;
+use rowferry_config::hbase::HbaseUrl;
 use rowferry_model::schema::TargetTable;
 use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink};
 use rowferry_model::{Error, ErrorKind, Result};
 
 use self::client::proto::TableSchema;
-use self::client::{Client, Table};
+use self::client::{Client, Durability, Table};
 use self::format::RowFormat;
 use self::table::HbaseTable;
 use crate::CLAIM_SETTLING;
@@ -35,34 +35,36 @@ type Schemas = BTreeMap<String, TableSchema>;
 /// One namespace.
 pub struct Hbase {
     client: Arc<Client>,
+    /// How each open table is written.
+    opened: Mutex<BTreeMap<String, Durability>>,
 }
 
 impl Hbase {
-    pub async fn connect(settings: &HbaseSettings) -> Result<Self> {
-        Ok(Self { client: Arc::new(Client::connect(settings).await?) })
+    pub async fn connect(url: &HbaseUrl) -> Result<Self> {
+        let client = Arc::new(Client::connect(url.resolve()?).await?);
+        Ok(Self { client, opened: Mutex::default() })
     }
 
-    /// `None` if the namespace is missing.
-    async fn schemas(&self) -> Result<Option<Schemas>> {
+    /// Those of `tables` that exist.
+    async fn schemas(&self, tables: &[Arc<TargetTable>]) -> Result<Schemas> {
+        let names = tables.iter().map(|table| table.name.as_str());
+        let names: Vec<_> = names.filter(|name| family::can_name_a_table(name)).collect();
         let named = |schema: TableSchema| Some((schema.name.clone()?.qualifier, schema));
-        Ok(self.client.tables().await?.map(|tables| tables.into_iter().filter_map(named).collect()))
+        Ok(self.client.describe(&names).await?.into_iter().filter_map(named).collect())
     }
 
     fn table(&self, table: &TargetTable) -> Table {
         Table::new(self.client.clone(), &table.name)
     }
 
-    /// What keeps a table that exists from being filled.
-    async fn problems(&self, table: &TargetTable, schema: &TableSchema) -> Result<Vec<Error>> {
-        let full_name = self.client.full_name(&table.name);
-        let mut problems = family::setting_problems(&full_name, schema, &table.cells);
-        if self.table(table).is_disabled().await? {
-            problems.push(Error { kind: ErrorKind::Config, ..client::disabled(&full_name) });
-        }
-        Ok(problems
-            .into_iter()
-            .map(|problem| problem.at(format_args!("target table {}", table.name)))
-            .collect())
+    fn opened(&self) -> MutexGuard<'_, BTreeMap<String, Durability>> {
+        self.opened.lock().expect("nothing panics while it holds these")
+    }
+
+    fn setting_problems(&self, table: &TargetTable, schema: &TableSchema) -> Vec<Error> {
+        let problems =
+            family::setting_problems(&self.client.full_name(&table.name), schema, &table.cells);
+        problems.into_iter().map(at_table(table)).collect()
     }
 
     async fn create(
@@ -84,6 +86,10 @@ impl Hbase {
     }
 }
 
+fn at_table(table: &TargetTable) -> impl Fn(Error) -> Error {
+    |error| error.at(format_args!("target table {}", table.name))
+}
+
 #[async_trait]
 impl Sink for Hbase {
     fn identity(&self) -> String {
@@ -96,59 +102,61 @@ impl Sink for Hbase {
     }
 
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection> {
-        let (mut found, mut missing) = (Inspection::default(), Vec::new());
-        let schemas = self.schemas().await?.unwrap_or_else(|| {
+        let (mut found, schemas) = (Inspection::default(), self.schemas(tables).await?);
+        if schemas.is_empty() && !self.client.has_namespace().await? {
             found.ddl.push(format!("create_namespace '{}'", self.client.settings.namespace));
-            Schemas::new()
-        });
+        }
         for table in tables {
             let mut problems = family::name_problems(table);
             match schemas.get(&table.name) {
-                Some(schema) => problems.extend(self.problems(table, schema).await?),
+                Some(schema) => {
+                    problems.extend(self.setting_problems(table, schema));
+                    if self.table(table).is_disabled().await? {
+                        let disabled = client::disabled(&self.client.full_name(&table.name));
+                        problems
+                            .push(at_table(table)(Error { kind: ErrorKind::Config, ..disabled }));
+                    }
+                }
                 None if problems.is_empty() => {
                     let full_name = self.client.full_name(&table.name);
                     found.ddl.push(family::create_command(&full_name, &table.cells));
-                    missing.push(table.name.as_str());
                 }
                 None => {}
             }
             found.problems.extend(problems);
             found.keys.insert(table.name.clone(), table.key.clone());
         }
-        match self.client.check_not_hidden(&missing).await {
-            Err(denied) if denied.kind == ErrorKind::Config => found.problems.push(denied),
-            checked => checked?,
-        }
         Ok(found)
     }
 
     async fn claims(&self, tables: &[Arc<TargetTable>]) -> Result<BTreeMap<String, Claim>> {
-        let families: BTreeMap<_, _> =
-            tables.iter().map(|table| (&table.name, &table.cells.family)).collect();
-        let claim = |(name, schema): (String, TableSchema)| {
-            let claim = match families.get(&name) {
-                Some(wanted) => family::claim_on(family::find(&schema, wanted)),
-                None => {
-                    let mut claims =
-                        schema.families.iter().map(|found| family::claim_on(Some(found)));
-                    claims.find(|claim| claim.owner.is_some())?
-                }
-            };
-            Some((name, claim))
-        };
-        Ok(self.schemas().await?.into_iter().flatten().filter_map(claim).collect())
+        let (schemas, mut claims) = (self.schemas(tables).await?, BTreeMap::new());
+        for table in tables {
+            let Some(schema) = schemas.get(&table.name) else { continue };
+            let Some(found) = family::find(schema, &table.cells.family) else { continue };
+            if self
+                .opened()
+                .get(&table.name)
+                .is_some_and(|then| *then != family::durability(schema))
+            {
+                return Err(Error::new(
+                    ErrorKind::Replan,
+                    format!("{}'s durability changed", table.name),
+                ));
+            }
+            let flaw = self.setting_problems(table, schema).into_iter().next();
+            claims.insert(table.name.clone(), Claim { flaw, ..family::claim_on(found) });
+        }
+        Ok(claims)
     }
 
-    /// A table that cannot be read counts as empty, since `inspect` refuses it with the cause.
+    /// A disabled table counts as empty, since `inspect` refuses it with the cause.
     async fn has_rows(&self, table: &TargetTable) -> Result<bool> {
         let (regions, family) = (self.table(table), &table.cells.family);
         if regions.is_disabled().await? {
             return Ok(false);
         }
-        regions
-            .has_rows(family)
-            .await
-            .map_err(|error| error.at(format_args!("target table {}", table.name)))
+        regions.has_rows(family).await.map_err(at_table(table))
     }
 
     async fn claim(
@@ -157,10 +165,10 @@ impl Sink for Hbase {
         owner: &str,
         sampler: &dyn KeySampler,
     ) -> Result<()> {
-        let schemas = match self.schemas().await? {
-            Some(schemas) => schemas,
-            None => self.client.create_namespace().await.map(|()| Schemas::new())?,
-        };
+        let schemas = self.schemas(tables).await?;
+        if schemas.is_empty() && !self.client.has_namespace().await? {
+            self.client.create_namespace().await?;
+        }
         let (mut marks, mut creations) = (Vec::new(), Vec::new());
         for table in tables {
             let Some(schema) = schemas.get(&table.name) else {
@@ -168,8 +176,7 @@ impl Sink for Hbase {
                 continue;
             };
             let found = family::find(schema, &table.cells.family);
-            if let Some(found) = found.filter(|found| family::claim_on(Some(found)).owner.is_none())
-            {
+            if let Some(found) = found.filter(|found| family::claim_on(found).owner.is_none()) {
                 let marked = family::marked(found.clone(), &table.cells, owner);
                 marks.push(self.client.modify_family(&table.name, marked));
             }
@@ -188,12 +195,13 @@ impl Sink for Hbase {
     }
 
     async fn open(&self, tables: &[Arc<TargetTable>]) -> Result<Vec<Arc<dyn TableSink>>> {
-        let schemas = self.schemas().await?.unwrap_or_default();
+        let schemas = self.schemas(tables).await?;
         let open = |table: &Arc<TargetTable>| {
             let schema = schemas.get(&table.name);
             let schema = schema
                 .ok_or_else(|| Error::retry(format!("the target table {} is gone", table.name)))?;
             let (format, durability) = (RowFormat::new(table.clone()), family::durability(schema));
+            self.opened().insert(table.name.clone(), durability);
             let max_cell_bytes = self.client.settings.max_cell_bytes;
             Ok(Arc::new(HbaseTable::new(self.table(table), format, durability, max_cell_bytes))
                 as _)

@@ -11,7 +11,7 @@ use rowferry_model::sink::{Bare, Request};
 use rowferry_model::time::Version;
 use rowferry_model::{ErrorKind, Result};
 
-use super::client::{CellKind, CellPlace, MutationKind, Mutations, RowWrites};
+use super::client::{CellKind, CellPlace, MutationKind, Mutations, RowWrites, Unwritten};
 use super::table::HbaseTable;
 
 /// A row may be two mutations, and HBase logs a warning for a call of over 5,000.
@@ -149,8 +149,7 @@ impl RowWrites for Encoded {
 
 struct Call {
     encoded: Arc<Encoded>,
-    /// Those not yet written, in key order.
-    rows: Vec<u32>,
+    rows: Unwritten,
 }
 
 /// Sorted rows reach few regions in each call, and cost HBase least to insert.
@@ -172,7 +171,7 @@ pub(super) fn calls(
         let rows;
         (rows, rest) =
             rest.split_at(rest.iter().take(MOST_ROWS_IN_CALL).take_while(fits).count().max(1));
-        calls.push(Box::new(Call { encoded: encoded.clone(), rows: rows.to_vec() }));
+        calls.push(Box::new(Call { encoded: encoded.clone(), rows: rows.into() }));
     }
     calls
 }

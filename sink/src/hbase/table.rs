@@ -58,7 +58,18 @@ impl HbaseTable {
                 let misfit = format!(
                     "a cell of {bytes} bytes, over hbase.client.keyvalue.maxsize of {limit}"
                 );
-                return Err(self.format.bad_row(row, *column, &misfit));
+                let error = self.format.bad_row(row, *column, &misfit);
+                let is_hex = matches!(row[*column], Value::Bytes(raw) if raw.len() < value_bytes);
+                let fix = format!(
+                    "raise that and the servers' hbase.server.keyvalue.maxsize, and start again; or {}{}",
+                    if is_hex {
+                        "take a third of the room with encoding = \"bytes\", or "
+                    } else {
+                        ""
+                    },
+                    error.fix.as_deref().unwrap_or_default()
+                );
+                return Err(error.with_fix(fix));
             }
             if row_bytes > MAX_ROW_BYTES {
                 return Err(self.format.bad_row(row, *column, "a row of over 255 MiB"));

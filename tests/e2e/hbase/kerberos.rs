@@ -127,6 +127,12 @@ fn each_failed_login_is_refused_with_its_cause() {
         ),
         (with_keytab("hbase.client.keytab.principal=nobody"), "has no key for nobody"),
         (with_keytab("hbase.master.kerberos.principal=unknown/_HOST"), "service unknown/localhost"),
+        (
+            with_keytab(
+                "hbase.master.kerberos.principal=hbase/_HOST&hbase.regionserver.kerberos.principal=other",
+            ),
+            "service other",
+        ),
         (with_keytab(&format!("hbase.master.kerberos.principal={}", rig.name)), "the target says"),
     ] {
         use_parameters(&rig, &parameters);

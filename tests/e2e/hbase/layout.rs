@@ -45,6 +45,14 @@ fn what_sqoop_would_lose_is_kept() {
         rig.printed("t", "cf"),
         [r"x\_y_z big=18446744073709551615 flag=2 raw=00 ff span=-100:00:00.25", "x_y_z ="]
     );
+    rig.sql("UPDATE t SET flag = 1");
+    configure(
+        &rig,
+        "",
+        "[[table]]\nfrom = 't'\nto = 'n'\ncolumns = ['a', 'b', 'flag']\ntypes = { flag = 'tinyint' }",
+    );
+    rig.catch_up();
+    assert_eq!(rig.printed("n", "cf"), [r"x\_y_z flag=1", "x_y_z flag=1"]);
 }
 
 #[test]

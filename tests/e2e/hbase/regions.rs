@@ -9,6 +9,9 @@ use super::{KEEPS_DELETES, Rig, rig};
 use crate::kill::survives_kills;
 use crate::{numbered_table, rig_between, rig_to, seed, waits_for};
 
+const SMALL_CALLS_ONLY: &str =
+    "hbase.rpc.rows.warning.threshold=600 hbase.rpc.rows.size.threshold.reject=true";
+
 fn kills_while_regions_split_and_move_lose_nothing(dialect: Dialect) {
     let source = Database::start(dialect, &[]);
     let rig: Rig = rig_to("kill", &source);
@@ -29,7 +32,11 @@ fn kills_while_regions_split_and_move_lose_nothing(dialect: Dialect) {
 
 #[test]
 fn a_crash_and_a_restart_of_hbase_are_waited_out() {
-    let mut hbase = Hbase::start(Options { region_servers: 1, ..Options::default() });
+    let mut hbase = Hbase::start(Options {
+        region_servers: 1,
+        settings: SMALL_CALLS_ONLY,
+        ..Options::default()
+    });
     let rigs =
         Dialect::ALL.map(|dialect| rig_between("restart", &Database::shared(dialect), &hbase));
     // A table may ask to skip the log, and must still keep what it acknowledged.

@@ -57,6 +57,11 @@ fn the_shell_commands_that_check_prints_mend_and_make_the_tables() {
         rig.hbase(&format!("create $:{table} {settings}"));
     }
     numbered_table(&rig, "missing", 2);
+    super::configure(
+        &rig,
+        "",
+        "[[table]]\nfrom = '*'\n[[table]]\nfrom = 'missing'\nsalt_buckets = 3",
+    );
     rig.hbase("disable $:off");
     let problems: Vec<_> = targets.iter().map(|target| target.2).chain(["7 problems"]).collect();
     rig.rowferry("run").expect(78, &problems);
@@ -68,7 +73,8 @@ fn the_shell_commands_that_check_prints_mend_and_make_the_tables() {
     Hbase::shared().shell(&script.join("\n"));
     assert!(!rig.rowferry("check").expect(0, &[]).stdout.contains("To be created"));
     rig.catch_up();
-    assert_eq!(rig.reader().assert_all_equal(), 16);
+    targets.iter().for_each(|(table, ..)| assert_eq!(rig.reader().assert_equal(table, table), 2));
+    assert_eq!(rig.hbase("regions $:missing"), ["", "01", "02"]);
     let described = &rig.hbase("describe $:plain")[0];
     assert!(
         described.contains("VERSIONS => '3'")
@@ -121,6 +127,11 @@ fn a_table_that_is_disabled_dropped_or_loses_its_family_halts_the_daemon() {
     rig.hbase("enable $:t");
     halts_after("delete_family $:t cf", &["target table t: its column family is missing"]);
     rig.rowferry("run").expect(78, &["it has no column family cf"]);
+    rig.hbase("drop $:t");
+    let daemon = rig.spawn("run");
+    rig.wait();
+    rig.hbase("set $:t cf TTL 60");
+    daemon.finish().expect(78, &["its family cf has a TTL"]);
     rig.hbase("drop $:t");
     halts_after("drop $:t", &["target table t", "was dropped"]);
 }

@@ -15,26 +15,25 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const PROCEDURE_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Client {
-    /// `None` if the namespace is missing. HBase leaves out the tables that we may not manage.
-    pub(crate) async fn tables(&self) -> Result<Option<Vec<proto::TableSchema>>> {
+    pub(crate) async fn has_namespace(&self) -> Result<bool> {
+        // Describing the namespace itself would take the right to administer it.
         let namespace = proto::Named { name: self.settings.namespace.clone() };
-        match self
-            .ask_master::<proto::TableSchemas>("ListTableDescriptorsByNamespace", namespace)
-            .await
-        {
-            Err(fault) if fault.class == "NamespaceNotFoundException" => Ok(None),
-            listed => Ok(Some(listed?.schemas)),
+        match self.ask_master::<proto::Empty>("ListTableNamesByNamespace", namespace).await {
+            Err(fault) if fault.class == "NamespaceNotFoundException" => Ok(false),
+            listed => Ok(listed.map(|_| true)?),
         }
     }
 
-    /// Fails if one of these tables exists and is hidden from us.
-    pub(crate) async fn check_not_hidden(&self, tables: &[&str]) -> Result<()> {
-        if !tables.is_empty() {
-            let names = tables.iter().filter_map(|table| self.table_name(table)).collect();
-            self.ask_master::<proto::Empty>("GetTableDescriptors", proto::TableNames { names })
-                .await?;
+    /// Those of `tables` that exist. A listing would not do: it silently leaves out a table that
+    /// we may not manage, or whose folder cannot be read just now.
+    pub(crate) async fn describe(&self, tables: &[&str]) -> Result<Vec<proto::TableSchema>> {
+        if tables.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let names = tables.iter().filter_map(|table| self.table_name(table)).collect();
+        let found: proto::TableSchemas =
+            self.ask_master("GetTableDescriptors", proto::TableNames { names }).await?;
+        Ok(found.schemas)
     }
 
     pub(crate) async fn region_server_count(&self) -> Result<usize> {

@@ -155,8 +155,7 @@ async fn greet(host: &Host, service: Service, login: &Login) -> Result<Wire> {
                 }
                 _ => &kerberos.region_server_principal,
             };
-            let principal = pattern.replace("_HOST", &host.name.to_lowercase());
-            sasl::log_in(&mut wire, kerberos, principal).await?;
+            sasl::log_in(&mut wire, kerberos, pattern, &host.name).await?;
             None
         }
     };

@@ -8,8 +8,9 @@ use rowferry_model::Error;
 const SHOWN_CHARS: usize = 400;
 
 /// HBase marks these as not to be retried, but gives that mark only for a whole call.
-const LASTING: [&str; 7] = [
+const LASTING: [&str; 8] = [
     "ConstraintException",
+    "CoprocessorException",
     "DoNotRetryIOException",
     "FailedSanityCheckException",
     "QuotaExceededException",
@@ -19,8 +20,9 @@ const LASTING: [&str; 7] = [
 ];
 
 /// These bear that mark, but a new attempt from the start mends them.
-const PASSING: [&str; 5] = [
+const PASSING: [&str; 6] = [
     "ConcurrentTableModificationException",
+    "LeaseException",
     "MasterStoppedException",
     "OutOfOrderScannerNextException",
     "ScannerResetException",
@@ -85,6 +87,11 @@ impl Fault {
             _ => Error::retry(cause),
         };
         Self { class: class.to_owned(), error }
+    }
+
+    /// Whether a call of this size may never get through, as under a tight quota.
+    pub(super) fn wants_smaller_calls(&self) -> bool {
+        self.class == "RpcThrottlingException" || self.error.cause.contains("Rejecting large batch")
     }
 
     /// Whether the call may have gone to the wrong server.

@@ -27,7 +27,7 @@ use self::cached::Cached;
 pub(crate) use self::cell::{CELL_OVERHEAD, CellKind, CellPlace};
 use self::connection::{Body, Connection, Service};
 use self::errors::Fault;
-pub(crate) use self::multi::{Durability, MutationKind, Mutations, RowWrites};
+pub(crate) use self::multi::{Durability, MutationKind, Mutations, RowWrites, Unwritten};
 pub(crate) use self::regions::{Table, disabled};
 use self::registry::Directory;
 pub(crate) use self::wire::MAX_FRAME_BYTES;
@@ -43,9 +43,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) async fn connect(settings: &HbaseSettings) -> Result<Self> {
+    pub(crate) async fn connect(settings: HbaseSettings) -> Result<Self> {
         let (cluster_id, directory, connections) = Default::default();
-        let mut client = Self { settings: settings.clone(), cluster_id, directory, connections };
+        let mut client = Self { settings, cluster_id, directory, connections };
         client.cluster_id = client.directory().await?.cluster_id.clone();
         Ok(client)
     }

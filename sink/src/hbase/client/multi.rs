@@ -20,7 +20,7 @@ pub(crate) enum MutationKind {
     Delete = 3,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Durability {
     OfTheTable = 0,
     SyncWal = 3,
@@ -62,21 +62,55 @@ impl Mutations {
     }
 }
 
+pub(crate) struct Unwritten {
+    /// In key order.
+    rows: Vec<u32>,
+    most_in_call: usize,
+}
+
+impl From<&[u32]> for Unwritten {
+    fn from(rows: &[u32]) -> Self {
+        Self { rows: rows.to_vec(), most_in_call: rows.len() }
+    }
+}
+
 /// Rows that were not written, and why.
 type Failure = (Vec<u32>, Fault);
 
 impl Table {
-    /// Tries `rows`, which are in key order, once, and leaves in it those that are not written.
+    /// Tries each row at most once, and leaves in `unwritten` those that are not written.
     pub(crate) async fn write(
         &self,
         writes: &impl RowWrites,
-        rows: &mut Vec<u32>,
+        unwritten: &mut Unwritten,
         durability: Durability,
     ) -> Result<()> {
+        while !unwritten.rows.is_empty() {
+            let count = unwritten.rows.len().min(unwritten.most_in_call);
+            let failures = self.write_once(writes, &unwritten.rows[..count], durability).await?;
+            let mut failed: Vec<_> = failures.iter().flat_map(|(rows, _)| rows).copied().collect();
+            failed.sort_unstable_by_key(|&row| writes.key(row));
+            failed.dedup();
+            unwritten.rows.splice(..count, failed);
+            if failures.iter().any(|(_, fault)| fault.wants_smaller_calls()) {
+                unwritten.most_in_call = count.div_ceil(2);
+            }
+            let errors = failures.into_iter().map(|(_, fault)| fault.error);
+            errors.min_by_key(|error| error.kind == ErrorKind::Retry).map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    async fn write_once(
+        &self,
+        writes: &impl RowWrites,
+        rows: &[u32],
+        durability: Durability,
+    ) -> Result<Vec<Failure>> {
         let map = self.regions().await?;
         let (mut by_server, mut failures) =
             (HashMap::<&Host, Vec<_>>::new(), Vec::<Failure>::new());
-        let mut rest = &rows[..];
+        let mut rest = rows;
         while let Some(&first) = rest.first() {
             let located = map.locate(writes.key(first));
             let count = located
@@ -92,15 +126,10 @@ impl Table {
         let calls =
             by_server.iter().map(|(server, runs)| self.write_to(server, runs, writes, durability));
         failures.extend(join_all(calls).await.into_iter().flatten());
-
-        *rows = failures.iter().flat_map(|(rows, _)| rows).copied().collect();
-        rows.sort_unstable_by_key(|&row| writes.key(row));
-        rows.dedup();
         if failures.iter().any(|(_, fault)| fault.casts_doubt_on_location()) {
             map.stale.set();
         }
-        let errors = failures.into_iter().map(|(_, fault)| fault.error);
-        errors.min_by_key(|error| error.kind == ErrorKind::Retry).map_or(Ok(()), Err)
+        Ok(failures)
     }
 
     async fn write_to(

@@ -1,6 +1,7 @@
 //! Which server holds which rows of a table, as `hbase:meta` has it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use prost::Message;
@@ -16,6 +17,9 @@ use super::{Client, proto};
 
 const META_REGION: &[u8] = b"hbase:meta,,1";
 const META_PAGE_ROWS: u32 = 5000;
+
+/// A map is kept for at least this many times as long as it took to read.
+const REST_FACTOR: u32 = 4;
 
 const DISABLED: i32 = 1;
 const DISABLING: i32 = 2;
@@ -48,6 +52,8 @@ impl Region {
 pub(super) struct RegionMap {
     regions: Vec<Region>,
     pub(super) stale: Stale,
+    /// While a server is down every map is stale at once, and `hbase:meta` has enough to do.
+    kept_until: Instant,
 }
 
 impl RegionMap {
@@ -75,6 +81,7 @@ impl Table {
     /// Halts if the table is disabled or gone, since its regions would never come back.
     pub(super) async fn regions(&self) -> Result<Arc<RegionMap>> {
         let fetch = async {
+            let started = Instant::now();
             let cells = Box::pin(self.read_meta(&format!("{},,", self.full_name), "info")).await?;
             if cells.is_empty() {
                 return Err(Error::halt("it was dropped")
@@ -85,9 +92,13 @@ impl Table {
             }
             let rows = cells.chunk_by(|a, b| a.row == b.row);
             let regions = rows.filter_map(|row| region(row).transpose()).collect::<Result<_>>()?;
-            Ok(RegionMap { regions, stale: Stale::default() })
+            Ok(RegionMap {
+                regions,
+                stale: Stale::default(),
+                kept_until: Instant::now() + started.elapsed() * REST_FACTOR,
+            })
         };
-        self.regions.get(|map| map.stale.is_set(), fetch).await
+        self.regions.get(|map| map.stale.is_set() && Instant::now() >= map.kept_until, fetch).await
     }
 
     pub(crate) async fn is_disabled(&self) -> Result<bool> {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use prost::Message;
 use rowferry_config::Host;
 use rowferry_config::hbase::Registry;
@@ -58,8 +60,18 @@ impl Client {
                 }
             })
         };
-        let answer = futures_util::future::select_ok(self.settings.hosts.iter().map(ask)).await;
-        answer.map(|(directory, _)| directory)
+        let mut answers = FuturesUnordered::from_iter(self.settings.hosts.iter().map(ask));
+        let mut lesser = Vec::new();
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(found) if found.master.is_some() && found.meta.is_some() => return Ok(found),
+                answer => lesser.push(answer),
+            }
+        }
+        // One dead host must not hide what the others say.
+        let rank =
+            |answer: &Result<_>| answer.as_ref().err().map(|error| error.kind == ErrorKind::Retry);
+        lesser.into_iter().min_by_key(rank).expect("a registry has a host")
     }
 
     async fn ask_server(&self, host: &Host, on_master: bool) -> Result<Directory> {

@@ -1,9 +1,13 @@
 //! A Kerberos login, by SASL's GSSAPI mechanism (RFC 4752).
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use bytes::Bytes;
 use rowferry_config::hbase::{Kerberos, Protection};
 use rowferry_kerberos::{Session, refusal};
-use rowferry_model::{Error, Result};
+use rowferry_model::{Error, ErrorKind, Result};
+use tokio::sync::Semaphore;
 
 use super::errors::{malformed, outage};
 use super::wire::{Inbox, Wire};
@@ -14,9 +18,39 @@ const SWITCH_TO_SIMPLE: i32 = -88;
 /// The largest token that we take. HBase holds neither side to it.
 const MAX_TOKEN_BYTES: [u8; 3] = [0xff; 3];
 
-pub(super) async fn log_in(wire: &mut Wire, login: &Kerberos, service: String) -> Result<()> {
+/// The servers' principals, as configured, to which a login has worked.
+static PROVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// A login that is abandoned goes on blocking its thread, so those behind it must not start.
+static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+
+/// A login that has never worked is a bad setting. Once it has, a failure counts as an outage,
+/// since a new ticket or keytab mends it without a restart.
+pub(super) async fn log_in(
+    wire: &mut Wire,
+    login: &Kerberos,
+    pattern: &str,
+    host: &str,
+) -> Result<()> {
+    let outcome = negotiate(wire, login, pattern.replace("_HOST", &host.to_lowercase())).await;
+    let mut proven = PROVEN.lock().expect("nothing panics while it holds these");
+    match outcome {
+        Ok(()) => {
+            proven.insert(pattern.into());
+            Ok(())
+        }
+        Err(error) if proven.contains(pattern) => Err(Error { kind: ErrorKind::Retry, ..error }),
+        Err(error) => Err(error),
+    }
+}
+
+async fn negotiate(wire: &mut Wire, login: &Kerberos, service: String) -> Result<()> {
     let Kerberos { keytab, principal, .. } = login.clone();
-    let start = move || Session::start(keytab.as_deref(), principal.as_deref(), &service);
+    let turn = ONE_AT_A_TIME.acquire().await.map_err(outage)?;
+    let start = move || {
+        let _turn = turn;
+        Session::start(keytab.as_deref(), principal.as_deref(), &service)
+    };
     let (mut session, token) = tokio::task::spawn_blocking(start).await.map_err(outage)??;
     wire.outbox.frame(&token, &[]).await?;
     session.finish(&challenge(&mut wire.inbox).await?)?;
@@ -51,7 +85,9 @@ async fn challenge(inbox: &mut Inbox) -> Result<Bytes> {
         }
         0 => inbox.frame().await,
         1 => {
-            let (_class, message) = (inbox.frame().await?, inbox.frame().await?);
+            let class = inbox.frame().await?;
+            let message =
+                if inbox.peek_number().await? < 0 { class } else { inbox.frame().await? };
             Err(refusal(format_args!(
                 "the target says: {:.400}",
                 String::from_utf8_lossy(&message)

@@ -4,7 +4,7 @@ use rowferry_model::Result;
 
 use super::cell::{Cell, read_block};
 use super::connection::Service;
-use super::errors::{Fault, malformed};
+use super::errors::malformed;
 use super::regions::Region;
 use super::{Client, Table, proto};
 
@@ -36,7 +36,7 @@ impl<'a> RegionScan<'a> {
     }
 
     /// The cells of up to `rows` rows, in order. A page may be empty, or end inside a row.
-    pub(super) async fn next(&mut self, rows: u32) -> Result<Option<Vec<Cell>>, Fault> {
+    pub(super) async fn next(&mut self, rows: u32) -> Result<Option<Vec<Cell>>> {
         let Some(mut request) = self.request.take() else { return Ok(None) };
         request.number_of_rows = rows;
         let (place, body) =
@@ -52,17 +52,17 @@ impl<'a> RegionScan<'a> {
                 ..request
             });
         }
-        Ok(Some(read_block(cells)?))
+        read_block(cells).map(Some)
     }
 
     async fn close(mut self) -> Result<()> {
         self.request.iter_mut().for_each(|request| request.close_scanner = true);
-        Ok(self.next(0).await.map(drop)?)
+        self.next(0).await.map(drop)
     }
 }
 
 impl Table {
-    /// Reads no other family. One that is missing has none.
+    /// Reads no other family.
     pub(crate) async fn has_rows(&self, family: &str) -> Result<bool> {
         let map = self.regions().await?;
         let mut start = Some(&[][..]);
@@ -77,12 +77,7 @@ impl Table {
                 ..Default::default()
             };
             let mut scan = RegionScan::new(&self.client, region, scan);
-            loop {
-                let cells = match scan.next(1).await {
-                    Err(fault) if fault.class == "NoSuchColumnFamilyException" => return Ok(false),
-                    page => page?,
-                };
-                let Some(cells) = cells else { break };
+            while let Some(cells) = scan.next(1).await? {
                 if !cells.is_empty() {
                     return scan.close().await.map(|()| true);
                 }

@@ -80,7 +80,8 @@ impl Inbox {
                 return Ok(frame);
             }
             let token = self.bare_frame().await?;
-            self.unsealed.extend_from_slice(&seal.session().unseal(&token, seal.encrypts)?);
+            let plain = seal.session().unseal(&token, seal.encrypts);
+            self.unsealed.extend_from_slice(&plain.map_err(outage)?);
         }
     }
 
@@ -137,7 +138,10 @@ impl Outbox {
                 self.socket.write_all_buf(&mut start.chain(head).chain(tail)).await
             }
             Some(seal) => {
-                let token = seal.session().seal(&[&length, head, tail].concat(), seal.encrypts)?;
+                let token = seal
+                    .session()
+                    .seal(&[&length, head, tail].concat(), seal.encrypts)
+                    .map_err(outage)?;
                 let length = length_of(token.len());
                 self.socket.write_all_buf(&mut Buf::chain(&length[..], &token[..])).await
             }
