@@ -49,6 +49,8 @@ impl HbaseTable {
                     continue;
                 }
                 Value::Null => out.push_null(),
+                // It is refused below, without the work of encoding it.
+                value if value.buffer_bytes() > self.max_cell_bytes => value.buffer_bytes(),
                 _ => out.push_value(|out| self.format.write_value(row, *column, out))?,
             };
             let (bytes, limit) =
@@ -56,7 +58,7 @@ impl HbaseTable {
             row_bytes += bytes;
             if bytes > limit {
                 let misfit = format!(
-                    "a cell of {bytes} bytes, over hbase.client.keyvalue.maxsize of {limit}"
+                    "a cell of {bytes} bytes or more, over hbase.client.keyvalue.maxsize of {limit}"
                 );
                 let error = self.format.bad_row(row, *column, &misfit);
                 let is_hex = matches!(row[*column], Value::Bytes(raw) if raw.len() < value_bytes);
