@@ -69,7 +69,7 @@ impl Column {
 
     /// Whether it is an integer that by custom holds a boolean, as MySQL's BOOL does.
     pub fn is_flag(&self) -> bool {
-        self.declared == "tinyint(1)" && self.read_as.is_none()
+        self.declared == "tinyint(1)"
     }
 }
 
@@ -97,7 +97,7 @@ pub struct TargetColumn {
     pub name: String,
     pub kind: Type,
     pub nullable: bool,
-    /// See [`Column::is_flag`].
+    /// See [`Column::is_flag`]. Not if `types` names it.
     pub is_flag: bool,
     /// Where the value stands in the rows that the source delivers.
     pub source_index: usize,

@@ -176,7 +176,7 @@ fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
             name: renamed.map_or(&column.name, |(_, to)| to).clone(),
             kind: column.delivered()?.clone(),
             nullable: column.nullable,
-            is_flag: column.is_flag(),
+            is_flag: column.is_flag() && column.read_as.is_none(),
             source_index,
             source_name: column.name.clone(),
         })
