@@ -8,6 +8,7 @@ mod shapes;
 mod sqoop;
 mod throughput;
 mod upkeep;
+mod verify;
 mod write_loop;
 
 use clap::{Parser, ValueEnum};
@@ -46,6 +47,8 @@ enum Benchmark {
     Shapes,
     /// Copy from MySQL into HBase, beside Sqoop
     Sqoop,
+    /// Verify a table, beside its copy, and find planted faults under load
+    Verify,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -149,8 +152,9 @@ fn on_hbase(benchmark: Benchmark, servers: &Servers<Hbase>, arguments: &Argument
 }
 
 fn on_either(benchmark: Benchmark, servers: &Servers<impl Cluster>, arguments: &Arguments) {
-    let &Arguments { copy_rows, backlog_rows, .. } = arguments;
+    let &Arguments { copy_rows, backlog_rows, rounds, .. } = arguments;
     match benchmark {
+        Benchmark::Verify => verify::compare(servers, copy_rows, rounds),
         Benchmark::Transaction => throughput::once(servers, Work::Transaction, 3 * copy_rows),
         Benchmark::Memory => {
             throughput::once(servers, Work::Copy, 10 * copy_rows);

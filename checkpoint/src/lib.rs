@@ -14,8 +14,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rocksdb::{DB, DBRecoveryMode, IteratorMode, Options, WriteBatch, WriteOptions};
-use rowferry_model::error::COPY_ALL_AFRESH;
-use rowferry_model::state::{State, Store, Update};
+use rowferry_model::state::{Scratch, State, Store, Update};
 use rowferry_model::{Error, Result};
 use tokio::sync::oneshot;
 
@@ -89,6 +88,12 @@ impl Store for RocksStore {
             db.write_opt(batch, &synced)
         });
         saved.await.map_err(|error| unwritable(&self.dir, error))
+    }
+
+    fn scratch(&self) -> Result<Box<dyn Scratch>> {
+        Ok(Box::new(
+            tempfile::tempfile_in(&self.dir).map_err(|error| unwritable(&self.dir, error))?,
+        ))
     }
 }
 
@@ -176,7 +181,8 @@ fn unwritable(dir: &Path, cause: impl std::fmt::Display) -> Error {
 
 fn damaged(dir: &Path, cause: impl std::fmt::Display) -> Error {
     Error::halt(format!("the state directory {} is damaged or unreadable: {cause}", dir.display()))
-        .with_fix(format!(
-            "mend its permissions or restore it from a backup; or, {COPY_ALL_AFRESH}"
-        ))
+        .with_fix(
+            "mend its permissions or restore it from a backup; or remove it, drop this pipeline's \
+             tables in the target and start rowferry again",
+        )
 }

@@ -4,8 +4,8 @@ use rowferry_model::state::{State, Update};
 use serde::Serialize;
 
 pub(crate) const FORMAT_KEY: &str = "format";
-/// Format 2 only adds types and a field, so the records of format 1 read as they are.
-pub(crate) const FORMAT: u32 = 2;
+/// Each format has only added types, fields and records, so those of earlier ones read as they are.
+pub(crate) const FORMAT: u32 = 3;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
@@ -26,6 +26,13 @@ pub(crate) fn encode(update: &Update) -> (String, Option<Vec<u8>>) {
         Update::Checkpoint(checkpoint) => ("checkpoint".into(), Some(json(checkpoint))),
         Update::Table(name, table) => (format!("table/{name}"), table.as_ref().map(json)),
         Update::Halt(reason) => ("halt".into(), reason.as_ref().map(json)),
+        Update::Dropped(name, source) => (format!("dropped/{name}"), source.as_ref().map(json)),
+        Update::Repair(serial, repair) => (format!("repair/{serial}"), repair.as_ref().map(json)),
+        Update::Parked(table, key, why) => (
+            format!("parked/{table}/{}", String::from(key.clone())),
+            why.as_ref().map(|why| json(&(table, key, why))),
+        ),
+        Update::WritesEnd(time) => ("writes_end".into(), Some(json(time))),
     }
 }
 
@@ -39,13 +46,22 @@ pub(crate) fn decode(entries: &[Entry]) -> Result<State, Fault> {
     let mut state = State::default();
     for (key, value) in entries {
         let key = String::from_utf8_lossy(key);
-        let update = match (&*key, key.strip_prefix("table/")) {
+        let update = match key.split_once('/').unwrap_or((&key, "")) {
             (FORMAT_KEY, _) => continue,
             ("identity", _) => serde_json::from_slice(value).map(Update::Identity),
             ("ceiling", _) => serde_json::from_slice(value).map(Update::Ceiling),
             ("checkpoint", _) => serde_json::from_slice(value).map(Update::Checkpoint),
             ("halt", _) => serde_json::from_slice(value).map(Update::Halt),
-            (_, Some(name)) => serde_json::from_slice(value).map(|t| Update::Table(name.into(), t)),
+            ("writes_end", _) => serde_json::from_slice(value).map(Update::WritesEnd),
+            ("table", name) => serde_json::from_slice(value).map(|t| Update::Table(name.into(), t)),
+            ("dropped", name) => {
+                serde_json::from_slice(value).map(|t| Update::Dropped(name.into(), t))
+            }
+            ("repair", serial) => serde_json::from_str(serial).and_then(|serial| {
+                serde_json::from_slice(value).map(|repair| Update::Repair(serial, repair))
+            }),
+            ("parked", _) => serde_json::from_slice(value)
+                .map(|(table, key, why)| Update::Parked(table, key, why)),
             _ => return Err(Fault::Damaged(format!("it has an unknown record {key:?}"))),
         };
         state.apply(update.map_err(|error| Fault::Damaged(format!("record {key:?}: {error}")))?);

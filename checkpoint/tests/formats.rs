@@ -5,12 +5,14 @@
 use std::path::Path;
 
 use rowferry_checkpoint::{RocksStore, read};
+use rowferry_model::key::Key;
 use rowferry_model::log::{Imprint, Position};
 use rowferry_model::scan::{Bound, Split};
 use rowferry_model::schema::{TableName, Type};
 use rowferry_model::state::*;
+use rowferry_model::stored::Part;
 use rowferry_model::time::{Version, WallTime};
-use rowferry_model::{Error, ErrorKind};
+use rowferry_model::{Error, ErrorKind, Value};
 
 /// Holds every kind of record, column type and split.
 fn contents_of_format_1() -> State {
@@ -52,6 +54,7 @@ fn contents_of_format_1() -> State {
         copy_end: None,
         caught_up: false,
         imprint: None,
+        upkeep: Upkeep::default(),
     };
     let copy = CopyProgress { planned_all: true, rows: 7, ..CopyProgress::default() };
     let copied =
@@ -70,6 +73,7 @@ fn contents_of_format_1() -> State {
         }),
         tables: [("orders".into(), copying), ("orders_2".into(), copied)].into(),
         halt: Some(Error::bad_row("a cause").with_fix("a fix")),
+        ..State::default()
     }
 }
 
@@ -81,6 +85,24 @@ fn contents_of_format_2() -> State {
     let column = |(c, kind): (char, _)| ColumnShape { from: c.into(), to: c.into(), kind };
     table.shape.columns.extend(('x'..).zip(kinds).map(column));
     table.imprint = Some(Imprint("the source's own".into()));
+    state
+}
+
+fn contents_of_format_3() -> State {
+    let (mut state, key) = (contents_of_format_2(), Key::of([Value::Int(7), Value::Text("a/b")]));
+    let swept = vec![Part::Range(Key::default(), key.clone())];
+    state.tables.get_mut("orders").unwrap().upkeep = Upkeep {
+        dirty: Some(Dirty { reason: "asked".into(), is_requested: true }),
+        redo: Some(Redo { reason: "truncated".into(), floor: Version(5), swept }),
+        retired_columns: ["old".into()].into(),
+        came_with_rows: true,
+        verified_at: Some(WallTime(6)),
+    };
+    let repair = |keys| Repair { table: "orders".into(), reason: "cascaded".into(), keys };
+    state.dropped.insert("gone".into(), TableName { schema: "shop".into(), name: "gone".into() });
+    state.repairs = [(9, repair(vec![key.clone()])), (10, repair(Vec::new()))].into();
+    state.parked.insert("orders".into(), [(key, Error::bad_row("too large"))].into());
+    state.writes_end = Some(WallTime(7));
     state
 }
 
@@ -98,6 +120,7 @@ fn copy_of(fixture: &str) -> tempfile::TempDir {
 async fn each_format_opens_whole_and_takes_updates() {
     opens_whole("format-1", contents_of_format_1()).await;
     opens_whole("format-2", contents_of_format_2()).await;
+    opens_whole("format-3", contents_of_format_3()).await;
 }
 
 async fn opens_whole(fixture: &str, mut expected: State) {
@@ -119,7 +142,7 @@ async fn opens_whole(fixture: &str, mut expected: State) {
 #[test]
 fn a_later_format_or_an_unreadable_record_halts() {
     for (key, value, cause) in [
-        ("format", "3", "written by a newer rowferry"),
+        ("format", "4", "written by a newer rowferry"),
         ("checkpoint", "{}", "is damaged"),
         ("surprise", "1", "is damaged"),
     ] {

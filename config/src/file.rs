@@ -15,6 +15,7 @@ use toml::de::DeTable;
 
 use crate::cells::CellSettings;
 use crate::known_keys::unknown_keys;
+use crate::upkeep::{VerifySection, is_other};
 use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret, Target};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -25,6 +26,9 @@ const MAX_POSTGRES_NAME_BYTES: usize = 63;
 struct File {
     name: Option<Spanned<String>>,
     state_dir: Option<PathBuf>,
+    on_bad_row: Option<Spanned<String>>,
+    schema_changes: Option<Spanned<String>>,
+    verify: Option<VerifySection>,
     source: EndpointSection,
     target: EndpointSection,
     metrics: Option<MetricsSection>,
@@ -145,6 +149,15 @@ impl Reader<'_> {
             .iter()
             .filter_map(|table| self.value(&table.from, rule(table, cells.as_ref())));
         let selection = Selection::new(rules.collect(), &file.source.skip).with_cells(cells);
+        let mut choice = |setting, value: Option<Spanned<String>>, values| {
+            value
+                .and_then(|value| self.value(&value, is_other(setting, value.get_ref(), values)))
+                .unwrap_or(false)
+        };
+        let parks_bad_rows = choice("on_bad_row", file.on_bad_row, ["halt", "park"]);
+        let halts_on_schema_changes =
+            choice("schema_changes", file.schema_changes, ["follow", "halt"]);
+        let verify = file.verify.and_then(|section| self.value(&section.every, section.schedule()));
         let state_dir = file.state_dir.unwrap_or_else(|| crate::default_state_dir(name));
         Some(Config {
             name: name.to_owned(),
@@ -155,6 +168,9 @@ impl Reader<'_> {
             selection,
             workers: workers.unwrap_or(DEFAULT_WORKERS),
             metrics_listen,
+            parks_bad_rows,
+            halts_on_schema_changes,
+            verify,
         })
     }
 

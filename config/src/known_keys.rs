@@ -3,8 +3,22 @@
 use rowferry_model::Error;
 use toml::de::{DeTable, DeValue};
 
-const SECTIONS: [(&str, &[&str]); 6] = [
-    ("", &["name", "state_dir", "source", "target", "metrics", "snapshot", "table"]),
+const SECTIONS: [(&str, &[&str]); 7] = [
+    (
+        "",
+        &[
+            "name",
+            "state_dir",
+            "on_bad_row",
+            "schema_changes",
+            "verify",
+            "source",
+            "target",
+            "metrics",
+            "snapshot",
+            "table",
+        ],
+    ),
     ("source", &["url", "password_file", "password_env", "skip", "publication"]),
     (
         "target",
@@ -18,6 +32,7 @@ const SECTIONS: [(&str, &[&str]); 6] = [
             "salt_buckets",
         ],
     ),
+    ("verify", &["every", "max_rows_per_second", "repair"]),
     ("metrics", &["listen"]),
     ("snapshot", &["workers"]),
     (

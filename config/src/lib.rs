@@ -9,6 +9,7 @@ mod secret;
 mod site;
 mod target;
 mod tls;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub use file::load;
 pub use secret::Secret;
 pub use target::Target;
 pub use tls::{Tls, TlsMode};
+pub use upkeep::VerifySchedule;
 
 pub const DEFAULT_NAME: &str = "rowferry";
 const DEFAULT_WORKERS: usize = 4;
@@ -40,6 +42,9 @@ pub struct Config {
     pub target: Target,
     pub selection: Selection,
     pub workers: usize,
+    pub parks_bad_rows: bool,
+    pub halts_on_schema_changes: bool,
+    pub verify: Option<VerifySchedule>,
     pub metrics_listen: Option<SocketAddr>,
 }
 
@@ -58,6 +63,9 @@ impl Config {
                     target,
                     workers: DEFAULT_WORKERS,
                     metrics_listen: None,
+                    parks_bad_rows: false,
+                    halts_on_schema_changes: false,
+                    verify: None,
                 };
                 (Some(config), Vec::new())
             }

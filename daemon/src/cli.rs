@@ -29,6 +29,9 @@ pub(crate) enum Command {
     Check {
         #[command(flatten)]
         pipeline: PipelineArgs,
+        /// Check as if `run` were to adopt this table
+        #[arg(long, value_name = "TABLE")]
+        adopt: Vec<String>,
     },
     /// Create what is missing, copy the tables and follow the log
     Run {
@@ -37,6 +40,42 @@ pub(crate) enum Command {
         /// Exit once all that was committed before the start is in the target
         #[arg(long)]
         until_caught_up: bool,
+        /// Take over this target table though it has rows: copy over them, and remove the rest
+        #[arg(long, value_name = "TABLE")]
+        adopt: Vec<String>,
+    },
+    /// Compare every value with the source while writes go on. Exits with 1 if any differs
+    Verify {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// Mend the rows that differ
+        #[arg(long)]
+        repair: bool,
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Copy tables afresh and remove their old rows, with the target readable throughout
+    Recopy {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// A table, as either side calls it
+        #[arg(value_name = "TABLE", required_unless_present = "all", conflicts_with = "all")]
+        names: Vec<String>,
+        /// Every table. This is also the way back from a lost log or slot
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the bad rows that are set aside
+    Parked {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// First read each from the source again. Exits with 1 if any is still bad
+        #[arg(long)]
+        retry: bool,
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Return once the running daemon has applied all that is committed now
     Wait {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rowferry_config::{Config, Target};
+use rowferry_config::{Config, Target, VerifySchedule};
 use rowferry_model::Result;
 use rowferry_model::log::Log;
 use rowferry_model::scan::Source;
 use rowferry_model::sink::Sink;
-use rowferry_pipeline::{Connector, Settings};
+use rowferry_pipeline::{Connector, Schedule, Settings};
 use rowferry_sink::cassandra::Cassandra;
 use rowferry_sink::hbase::Hbase;
 
@@ -31,10 +31,16 @@ impl Connector for Ends<'_> {
     }
 }
 
-pub(crate) fn settings(config: &Config) -> Settings {
+pub(crate) fn settings(config: &Config, adopt: Vec<String>) -> Settings {
     Settings {
         name: config.name.clone(),
         selection: Arc::new(config.selection.clone()),
         workers: config.workers,
+        parks_bad_rows: config.parks_bad_rows,
+        halts_on_schema_changes: config.halts_on_schema_changes,
+        adopt,
+        schedule: config.verify.map(|VerifySchedule { every, max_rows_per_second, repair }| {
+            Schedule { every, max_rows_per_second, repairs: repair }
+        }),
     }
 }

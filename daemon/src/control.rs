@@ -1,5 +1,5 @@
 //! The Unix socket in the state directory, over which commands reach a running daemon. The
-//! daemon says on a line what it replicates. A client sends one word on a line and gets one back.
+//! daemon says on a line what it replicates. A client sends a word or an errand on a line, and gets a line back.
 
 use std::convert::Infallible;
 use std::fs::{File, Permissions};
@@ -11,12 +11,14 @@ use std::time::Duration;
 
 use rowferry_config::Config;
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::{Activity, Pipeline, Status};
+use rowferry_pipeline::{Activity, Pipeline, Status, Verdict};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::errand::Errand;
+
 const SOCKET: &str = "control.sock";
-const MAX_REQUEST_BYTES: u64 = 64;
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A socket's path ends at 108 bytes, so it is reached through an open handle of its directory.
@@ -100,7 +102,18 @@ async fn answer(client: UnixStream, greeting: String, pipeline: Pipeline) -> io:
             () = pipeline.caught_up() => "caught up".to_owned(),
             _gone = reader.read_u8() => return Ok(()),
         },
-        _ => return Ok(()),
+        "wait" => return Ok(()),
+        other => {
+            let errand: Errand = serde_json::from_str(other)?;
+            let perform = async {
+                errand.begin(&pipeline).await?;
+                errand.finish(&pipeline).await
+            };
+            tokio::select! {
+                outcome = perform => serde_json::to_string(&outcome)?,
+                _gone = reader.read_u8() => return Ok(()),
+            }
+        }
     };
     writer.write_all(format!("{reply}\n").as_bytes()).await
 }
@@ -140,13 +153,18 @@ impl Client {
     /// `None` if the daemon ended first.
     pub(crate) async fn status(self) -> Result<Option<Status>> {
         let reply = promptly(self.ask("status")).await?;
-        let unreadable = |error| Error::retry(format!("the daemon is of another release: {error}"));
         reply.map(|json| serde_json::from_str(&json).map_err(unreadable)).transpose()
     }
 
     /// False if the daemon ended first.
     pub(crate) async fn wait(self) -> bool {
         self.ask("wait").await.is_some()
+    }
+
+    /// `None` if the daemon ended first.
+    pub(crate) async fn perform(self, errand: &Errand) -> Option<Result<Vec<Verdict>>> {
+        let reply = self.ask(&serde_json::to_string(errand).ok()?).await?;
+        Some(serde_json::from_str(&reply).unwrap_or_else(|error| Err(unreadable(error))))
     }
 
     async fn ask(mut self, request: &str) -> Option<String> {
@@ -159,6 +177,10 @@ impl Client {
         self.0.read_line(&mut line).await.ok()?;
         line.ends_with('\n').then_some(line)
     }
+}
+
+fn unreadable(error: serde_json::Error) -> Error {
+    Error::retry(format!("the daemon is of another release: {error}"))
 }
 
 async fn promptly<T>(answer: impl Future<Output = T>) -> Result<T> {

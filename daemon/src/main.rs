@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod connector;
 mod control;
+mod errand;
 mod http;
 mod output;
 mod progress;
@@ -54,9 +55,21 @@ fn main() -> ExitCode {
 
 async fn dispatch(command: Command) -> rowferry_model::Result<()> {
     match command {
-        Command::Check { pipeline } => commands::check(pipeline.load()).await,
-        Command::Run { pipeline, until_caught_up } => {
-            commands::run(pipeline.config()?, until_caught_up).await
+        Command::Check { pipeline, adopt } => commands::check(pipeline.load(), adopt).await,
+        Command::Run { pipeline, adopt, until_caught_up } => {
+            commands::run(pipeline.config()?, adopt, until_caught_up).await
+        }
+        Command::Verify { pipeline, repair, json } => {
+            commands::verify(pipeline.config()?, repair, json).await
+        }
+        Command::Recopy { pipeline, names, all: _ } => {
+            commands::recopy(pipeline.config()?, names).await
+        }
+        Command::Parked { pipeline, retry: true, json } => {
+            commands::retry_parked(pipeline.config()?, json).await
+        }
+        Command::Parked { pipeline, retry: false, json } => {
+            commands::list_parked(&pipeline.address()?.state_dir, json).map(drop)
         }
         Command::Wait { pipeline, timeout } => commands::wait(&pipeline.address()?, timeout).await,
         Command::Status { pipeline, json, watch } => {

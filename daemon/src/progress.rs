@@ -33,9 +33,18 @@ pub(crate) async fn show(pipeline: &Pipeline) -> Infallible {
 
 /// Such as `52,000 of about 105,291 rows (49%), 3s left`.
 pub(crate) fn describe(table: &TableStatus) -> String {
+    let parked =
+        (table.parked_rows > 0).then(|| format!("{} parked", HumanCount(table.parked_rows as u64)));
+    Vec::from_iter([Some(copied(table)), parked, table.redoing.clone()].into_iter().flatten())
+        .join("; ")
+}
+
+fn copied(table: &TableStatus) -> String {
     let (copied, estimated) = (HumanCount(table.rows_copied), HumanCount(table.rows_estimated));
-    if matches!(table.phase, Phase::CatchingUp | Phase::Following) {
-        return format!("{copied} rows copied");
+    match table.phase {
+        Phase::Pending | Phase::Copying => {}
+        Phase::Dropped => return "its source table is gone".into(),
+        _ => return format!("{copied} rows copied"),
     }
     // The estimate may be short, and the copy is not done until it says so.
     let percent = (table.rows_copied * 100 / table.rows_estimated.max(1)).min(99);

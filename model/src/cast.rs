@@ -57,6 +57,21 @@ pub fn is_allowed(kind: &Type, wanted: &Type, in_key: bool) -> bool {
     }
 }
 
+/// Undoes [`cast`] for a part of a key, as far as a source needs it to compare one. Text is left
+/// for the source to read.
+pub fn uncast<'a>(value: &'a Value<'a>, kind: &Type) -> Value<'a> {
+    match (value, kind) {
+        (Value::Bool(flag), Type::Int { .. } | Type::UInt { .. }) => Value::Int((*flag).into()),
+        (Value::Int(micros), Type::Time) => Value::Time(*micros),
+        (Value::Int(micros), Type::Duration) => Value::Duration(*micros),
+        (Value::Uuid(bytes), Type::Bytes) => Value::Bytes(bytes),
+        (Value::Timestamp(i64::MAX), Type::Date) => Value::Date(i32::MAX),
+        (Value::Timestamp(i64::MIN), Type::Date) => Value::Date(i32::MIN),
+        (Value::Timestamp(micros), Type::Date) => Value::Date((micros / MICROS_PER_DAY) as i32),
+        _ => *value,
+    }
+}
+
 /// Casts to any type but text and bytes, for which a source has its own forms.
 pub fn cast<'a>(value: Value<'a>, wanted: &Type, scratch: &'a mut String) -> Value<'a> {
     const MISFIT: Value<'_> = Value::Invalid("a value that does not fit its type in `types`");

@@ -100,12 +100,14 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// The way out when one table's copy can no longer be trusted.
-pub const COPY_TABLE_AFRESH: &str = "drop the table in the target (each one, if its source \
-    feeds several; in a shared HBase table, only its family) and start rowferry again, which copies it afresh";
+pub const COPY_TABLE_AFRESH: &str = "run `rowferry recopy` on the table";
 
 /// The way out when the log no longer connects the state to the source.
-pub const COPY_ALL_AFRESH: &str = "to recopy everything, drop this pipeline's tables in the \
-    target, remove its state directory and start rowferry again";
+pub const COPY_ALL_AFRESH: &str = "run `rowferry recopy --all`";
+
+/// The way out when a target table cannot take its source's rows as it is.
+pub const REMAKE_TABLE: &str = "drop the table in the target (in a shared HBase table, only its \
+    family) and start rowferry again, which copies it afresh";
 
 /// What a read-only check found.
 #[derive(Debug, Default)]

@@ -3,6 +3,7 @@
 pub mod cast;
 pub mod cells;
 pub mod error;
+pub mod key;
 pub mod log;
 pub mod rows;
 pub mod runtime;
@@ -11,6 +12,7 @@ pub mod schema;
 pub mod selection;
 pub mod sink;
 pub mod state;
+pub mod stored;
 pub mod time;
 pub mod value;
 

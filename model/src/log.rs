@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Findings;
-use crate::schema::SourceTable;
+use crate::key::Key;
+use crate::schema::{SourceTable, TableName};
 use crate::selection::Selection;
 use crate::time::WallTime;
 use crate::{Result, Rows};
@@ -85,11 +86,51 @@ pub struct TableChanges {
     pub rows: Rows,
 }
 
+/// Something that changed a table's rows without saying how.
+#[derive(Debug)]
+pub struct Doubt {
+    /// An index into [`Subscription::tables`].
+    pub table: usize,
+    pub reason: String,
+    pub extent: Extent,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Extent {
+    /// The rows whose keys begin with one of these, which have equally many parts. Each is as
+    /// the first of the table's columns with its name delivers it.
+    Keys(Vec<Key>),
+    AnyRow,
+    /// The table was emptied, replaced or altered. The reader delivers no more of it.
+    Definition,
+}
+
+impl Extent {
+    /// The rows with these keys, or any row if one of them cannot be looked up.
+    pub fn of(keys: Vec<Key>) -> Self {
+        let is_usable = |key: &Key| key.parts() > 0 && key.can_be_looked_up();
+        if keys.iter().all(is_usable) { Self::Keys(keys) } else { Self::AnyRow }
+    }
+}
+
+/// What a source says of a table, beside its log.
+#[derive(Debug, Default)]
+pub struct Review {
+    /// To keep instead of the earlier one.
+    pub imprint: Option<Imprint>,
+    /// What has changed its rows unseen.
+    pub unseen_change: Option<String>,
+    /// Columns added since, which the log will either fill or cast doubt on.
+    pub new_columns: BTreeSet<String>,
+}
+
 /// A stretch of the log. It may begin and end inside a transaction, and is empty when the source
 /// only says that it has nothing new.
 #[derive(Debug, Default)]
 pub struct LogBatch {
     pub changes: Vec<TableChanges>,
+    pub doubts: Vec<Doubt>,
+    pub ends_inside_transaction: bool,
     /// The last boundary in the stretch. All changes before it are in this batch or earlier ones.
     pub boundary: Option<Position>,
     /// When the stretch's first transaction committed, by the source's clock.
@@ -98,7 +139,17 @@ pub struct LogBatch {
 
 impl LogBatch {
     pub fn size_bytes(&self) -> usize {
-        self.changes.iter().map(|changes| changes.rows.size_bytes()).sum()
+        let rows: usize = self.changes.iter().map(|changes| changes.rows.size_bytes()).sum();
+        rows + self.doubts.iter().map(Doubt::size_bytes).sum::<usize>()
+    }
+}
+
+impl Doubt {
+    pub fn size_bytes(&self) -> usize {
+        let keys = if let Extent::Keys(keys) = &self.extent { &keys[..] } else { &[] };
+        size_of::<Self>()
+            + self.reason.len()
+            + keys.iter().map(|key| size_of::<Key>() + key.0.len()).sum::<usize>()
     }
 }
 
@@ -117,6 +168,8 @@ pub struct Subscription {
     /// [`ErrorKind::Replan`](crate::ErrorKind::Replan).
     pub selection: Arc<Selection>,
     pub planned_at: Position,
+    /// Selected tables that the plan found gone.
+    pub dropped: Vec<TableName>,
     /// Whether the checkpoint has passed the end of every copy of the table with this index. Until
     /// then the target may lack a value that an update leaves alone.
     pub is_caught_up: Box<dyn Fn(usize) -> bool + Send + Sync>,
@@ -134,15 +187,17 @@ pub trait Log: Send + Sync {
     /// reading the catalogue and calling [`Log::review`].
     fn shows_ddl(&self) -> bool;
 
-    /// Read-only. Fails unless the log gives the old values of the columns `key`, and no row has
-    /// changed unseen since the `earlier` imprint. Gives the imprint to keep instead.
+    /// Read-only. Fails unless the log gives the old values of the columns `key`.
     async fn review(
         &self,
-        _table: &SourceTable,
-        _key: &BTreeSet<String>,
-        _earlier: Option<&Imprint>,
-    ) -> Result<Option<Imprint>> {
-        Ok(None)
+        table: &SourceTable,
+        key: &BTreeSet<String>,
+        earlier: Option<&Imprint>,
+    ) -> Result<Review>;
+
+    /// Whether a table that the catalogue lacks is really gone, and not just hidden from us.
+    async fn is_dropped(&self, _table: &TableName) -> Result<bool> {
+        Ok(true)
     }
 
     /// Makes the source log `tables` for us, once they have passed their checks. If it had to

@@ -101,6 +101,10 @@ impl Rows {
         }
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len() / self.width
     }

@@ -112,6 +112,10 @@ pub trait Scanner: Send {
     }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>>;
+
+    /// Reads the rows whose split key begins with one of `keys`, as the server compares them. Each
+    /// part is as `scan`'s first column of that name delivers it.
+    async fn look_up<'a>(&'a mut self, scan: &Scan, keys: &Rows) -> Result<Box<dyn Cursor + 'a>>;
 }
 
 #[async_trait]

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::cells::CellLayout;
 use crate::error::COPY_TABLE_AFRESH;
+use crate::key::Key;
 use crate::rows::OVERSIZED;
-use crate::{Error, Value};
+use crate::{Error, Rows, Value};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
@@ -113,12 +114,27 @@ pub struct TargetTable {
     /// Indexes into `columns` that identify a source row.
     pub key: Vec<usize>,
     pub cells: CellLayout,
+    /// If it has rows and no owner, it is to be taken over.
+    pub may_adopt: bool,
 }
 
 impl TargetTable {
     /// The columns outside the key, each with its index.
     pub fn value_columns(&self) -> impl Iterator<Item = (usize, &TargetColumn)> {
         self.columns.iter().enumerate().filter(|(at, _)| !self.key.contains(at))
+    }
+
+    pub fn key_of(&self, row: &[Value<'_>]) -> Key {
+        Key::of(self.key.iter().map(|&column| row[column]))
+    }
+
+    /// A row that is unset but for the key's parts in a row of `keys`.
+    pub fn row_with_key<'a>(&self, keys: &'a Rows, index: usize) -> Vec<Value<'a>> {
+        let mut row = vec![Value::Unset; self.columns.len()];
+        (0..keys.width())
+            .zip(&self.key)
+            .for_each(|(part, &column)| row[column] = keys.get(index, part));
+        row
     }
 
     /// The error for a change whose key is unset in `column`.
@@ -149,9 +165,8 @@ impl TargetTable {
             }
             _ => (!in_key).then(|| format!("exclude = [{name:?}]")),
         };
-        let otherwise = setting.map_or(String::new(), |setting| {
-            format!(", or set {setting} in its [[table]] and drop the target table")
-        });
+        let otherwise =
+            setting.map_or(String::new(), |setting| format!(", or set {setting} in its [[table]]"));
         Error::bad_row(format!("column {name}: {cause}"))
             .at(self.describe_row(row))
             .with_fix(format!("correct or delete the row at the source{otherwise}"))

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::schema::TargetTable;
+use crate::stored::{Part, StoredCursor};
 use crate::time::Version;
 use crate::{Error, Result, Rows, Value};
 
@@ -52,6 +53,9 @@ pub trait Sink: Send + Sync {
     /// The smallest step between two versions that the target tells apart.
     fn tick(&self) -> Duration;
 
+    /// A write that was never answered lands within this time, or never.
+    fn write_patience(&self) -> Duration;
+
     /// Read-only.
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection>;
 
@@ -61,7 +65,7 @@ pub trait Sink: Send + Sync {
 
     async fn has_rows(&self, table: &TargetTable) -> Result<bool>;
 
-    /// Creates the tables that are missing and marks those with no owner as `owner`'s. A rival
+    /// Creates the tables and columns that are missing, and marks those with no owner as `owner`'s. A rival
     /// may win, so the caller reads [`Sink::claims`] afterwards.
     async fn claim(
         &self,
@@ -74,6 +78,7 @@ pub trait Sink: Send + Sync {
 }
 
 /// Rows are given in the order of [`TargetTable::columns`].
+#[async_trait]
 pub trait TableSink: Send + Sync {
     /// Appends bytes that are equal for two rows exactly if the target takes them for one.
     /// Fails with a bad row if the target cannot hold the key, and halts if a part is unset.
@@ -81,6 +86,36 @@ pub trait TableSink: Send + Sync {
 
     /// `rows` and `bytes` say about how much is coming, so that buffers need not grow.
     fn encoder(self: Arc<Self>, rows: usize, bytes: usize) -> Box<dyn Encoder>;
+
+    /// Whether a row with another source key could have this one's target key.
+    fn may_collide(&self, _row: &[Value<'_>]) -> bool {
+        false
+    }
+
+    /// Gives each cell that the target should hold for the row, with its slot. Fails as a put would.
+    fn cells(
+        &self,
+        row: &[Value<'_>],
+        scratch: &mut Vec<u8>,
+        visit: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<()>;
+
+    fn slot_name(&self, slot: usize) -> String;
+
+    fn describe_key(&self, key: &[u8]) -> String;
+
+    /// The places that each hold the whole table, the one that we write first. Never empty.
+    fn sites(&self) -> Vec<String>;
+
+    /// They hold every row once, and can be read in parallel.
+    async fn parts(&self) -> Result<Vec<Part>>;
+
+    /// Where the rows are that share the first `parts` of the source key, if they lie together.
+    fn prefix(&self, row: &[Value<'_>], parts: usize) -> Option<Part>;
+
+    /// `site` is an index into [`TableSink::sites`].
+    fn read(self: Arc<Self>, site: usize, part: Part, with_versions: bool)
+    -> Box<dyn StoredCursor>;
 }
 
 /// Whether a row has nothing but NULL outside its key. In some targets it then needs a marker.
@@ -98,6 +133,9 @@ pub trait Encoder: Send {
     fn put(&mut self, row: &[Value<'_>], bare: Bare) -> Result<()>;
 
     fn delete(&mut self, row: &[Value<'_>]) -> Result<()>;
+
+    /// Deletes the row with a key as [`TableSink::key`] writes it, or only its cells in `slots`.
+    fn erase(&mut self, key: &[u8], slots: Option<&[usize]>);
 
     fn finish(self: Box<Self>, version: Version) -> Vec<Box<dyn Request>>;
 }

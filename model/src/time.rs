@@ -21,3 +21,17 @@ impl WallTime {
 /// The timestamp of a write. Of two writes to one cell, the target keeps the higher version.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub i64);
+
+/// The year, month and day so many days after 1970-01-01, in any era. The year 0 is 1 BC.
+#[inline]
+pub fn civil_date(days: i64) -> (i64, u8, u8) {
+    // The calendar repeats after 400 years.
+    const DAYS_IN_CYCLE: i64 = 146_097;
+    let in_cycle = jiff::Timestamp::from_second(days.rem_euclid(DAYS_IN_CYCLE) * 86_400);
+    let date = jiff::tz::Offset::UTC.to_datetime(in_cycle.expect("400 years are in range")).date();
+    (
+        i64::from(date.year()) + 400 * days.div_euclid(DAYS_IN_CYCLE),
+        date.month() as u8,
+        date.day() as u8,
+    )
+}

@@ -45,7 +45,8 @@ impl Clock {
     }
 
     /// Gives back the rest of the lease, so that the next clock need not wait it out.
-    pub(crate) async fn retire(self) -> Result<()> {
+    pub(crate) async fn retire(&mut self) -> Result<()> {
+        self.ceiling = self.last;
         self.context.ledger.commit(vec![Update::Ceiling(self.last)]).await
     }
 

@@ -1,17 +1,19 @@
 //! What outlives a session.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use rowferry_model::log::Log;
 use rowferry_model::runtime::Runtime;
+use rowferry_model::time::WallTime;
 use tokio::sync::watch;
 
 use crate::Settings;
 use crate::ledger::Ledger;
 use crate::limiter::Limiter;
-use crate::lookout::Lookout;
 use crate::monitor::Monitor;
 use crate::stop::Stop;
+use crate::workshop::Workshop;
+use crate::writer::Unanswered;
 
 pub(crate) struct Context {
     pub(crate) settings: Settings,
@@ -20,22 +22,26 @@ pub(crate) struct Context {
     pub(crate) monitor: Monitor,
     pub(crate) limiter: Limiter,
     pub(crate) stop: Stop,
+    pub(crate) unanswered: Unanswered,
     pub(crate) live: watch::Sender<Option<Live>>,
 }
 
 /// A session that is following the log.
 #[derive(Clone)]
 pub(crate) struct Live {
-    pub(crate) log: Arc<dyn Log>,
+    pub(crate) shop: Arc<Workshop>,
     /// No table that was created before the session began is missing from its plan.
     pub(crate) is_plan_confirmed: bool,
-    pub(crate) lookout: Arc<Lookout>,
 }
 
 impl Context {
     pub(crate) fn new(settings: Settings, runtime: Arc<dyn Runtime>, ledger: Ledger) -> Self {
+        // A daemon that was killed may have left writes under way.
+        let writes_end = ledger
+            .read(|state| state.writes_end.or(state.identity.is_none().then_some(WallTime(0))));
         Self {
             settings,
+            unanswered: Unanswered::since(writes_end.unwrap_or_else(|| runtime.now())),
             monitor: Monitor::new(runtime.clone()),
             runtime,
             ledger,
@@ -43,5 +49,11 @@ impl Context {
             stop: Stop::default(),
             live: watch::Sender::default(),
         }
+    }
+
+    /// Whether no version of ours is that late, even if the clock has stepped back.
+    pub(crate) fn is_in_future(&self, time: WallTime) -> bool {
+        time.since(self.runtime.now()) > Duration::from_secs(1)
+            && time.0 > self.ledger.read(|state| state.ceiling.0)
     }
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use metrics::Counter;
-use rowferry_model::log::Log;
-use rowferry_model::scan::{Isolation, Scan, Source};
+use rowferry_model::key::Key;
+use rowferry_model::log::{Extent, Log};
+use rowferry_model::scan::Isolation;
 use rowferry_model::sink::{Bare, Request};
 use rowferry_model::state::{CopyProgress, State};
 use rowferry_model::time::Version;
@@ -17,25 +18,21 @@ use rowferry_model::{Result, Rows, Value};
 use rowferry_snapshot::{Job, Output};
 
 use crate::context::Context;
-use crate::session::OpenTable;
 use crate::telemetry::snapshot_rows;
-use crate::window::project;
+use crate::window::project_all;
+use crate::workshop::{OpenTable, Workshop};
 use crate::writer::Writer;
 
 /// The barrier has been passed since `version` was taken.
-pub(crate) async fn copy_tables(
-    context: &Arc<Context>,
-    source: &dyn Source,
-    tables: &[OpenTable],
-    version: Version,
-) -> Result<()> {
+pub(crate) async fn copy_tables(shop: &Arc<Workshop>, version: Version) -> Result<()> {
+    let Workshop { context, source, tables, .. } = &**shop;
     let (mut jobs, mut destinations) = (Vec::new(), Vec::new());
     for table in tables {
         let rows_counter = snapshot_rows(&table.target.name);
         let progress = |state: &State| Some(state.tables.get(&table.target.name)?.copy.clone());
         if let Some(progress) = context.ledger.read(progress).filter(|copy| !copy.is_complete()) {
-            jobs.push(Job { scan: Scan::from(&*table.source), progress });
-            destinations.push((table.clone(), rows_counter));
+            jobs.push(Job { scan: table.scan(), progress });
+            destinations.push((table.index, rows_counter));
         }
     }
     if jobs.is_empty() {
@@ -43,7 +40,7 @@ pub(crate) async fn copy_tables(
     }
     let scanners = source.scanners(context.settings.workers, Isolation::PerSplit).await?;
     let writer = Writer::new(context.clone());
-    let output = Arc::new(CopyOutput { context: context.clone(), writer, destinations, version });
+    let output = Arc::new(CopyOutput { shop: shop.clone(), writer, destinations, version });
     rowferry_snapshot::copy(&*context.runtime, scanners, jobs, output).await
 }
 
@@ -65,22 +62,38 @@ pub(crate) async fn record_copy_ends(context: &Context, log: &dyn Log) -> Result
 }
 
 struct CopyOutput {
-    context: Arc<Context>,
+    shop: Arc<Workshop>,
     writer: Writer,
-    destinations: Vec<(OpenTable, Counter)>,
+    /// By job: the table's index, and its count of rows.
+    destinations: Vec<(usize, Counter)>,
     version: Version,
 }
 
 impl CopyOutput {
-    fn encode(&self, table: &OpenTable, rows: Rows) -> Result<Vec<Box<dyn Request>>> {
+    fn encode(
+        &self,
+        table: &OpenTable,
+        rows: Rows,
+        parked: &mut Vec<Key>,
+    ) -> Result<Vec<Box<dyn Request>>> {
         let mut encoder = table.sink.clone().encoder(rows.len(), rows.size_bytes());
-        let mut row = Vec::new();
+        let (mut row, mut may_collide) = (Vec::new(), false);
         for index in 0..rows.len() {
-            project(&table.target, &rows, index, &mut row);
+            project_all(&rows, index, &mut row);
             let is_bare = table.target.value_columns().all(|(at, _)| row[at] == Value::Null);
-            // Any value that the target holds here was written by the log, which also clears it.
-            row.iter_mut().filter(|value| **value == Value::Null).for_each(|v| *v = Value::Unset);
-            encoder.put(&row, if is_bare { Bare::Yes } else { Bare::No })?;
+            // Any value that the target holds here was written by the log, which also clears it, or is swept.
+            for (at, _) in table.target.value_columns() {
+                if row[at] == Value::Null {
+                    row[at] = Value::Unset;
+                }
+            }
+            may_collide |= table.sink.may_collide(&row);
+            if let Err(error) = encoder.put(&row, if is_bare { Bare::Yes } else { Bare::No }) {
+                self.shop.park(table, &row, error, Some(&mut *encoder), parked)?;
+            }
+        }
+        if may_collide {
+            self.shop.doubt(table, "a row key may be another row's too", Extent::AnyRow);
         }
         Ok(encoder.finish(self.version))
     }
@@ -90,22 +103,24 @@ impl CopyOutput {
 impl Output for CopyOutput {
     async fn write(&self, job: usize, rows: Rows) -> Result<()> {
         let (table, rows_counter) = &self.destinations[job];
-        let count = rows.len() as u64;
-        self.writer.send_all(self.encode(table, rows)?).await?;
+        let (table, count, mut parked) = (&self.shop.tables[*table], rows.len() as u64, Vec::new());
+        self.writer.send_all(self.encode(table, rows, &mut parked)?).await?;
+        self.shop.recheck_parked(table, parked);
         rows_counter.increment(count);
         Ok(())
     }
 
     fn record(&self, job: usize, progress: &CopyProgress) {
-        let name = &self.destinations[job].0.target.name;
-        self.context.monitor.copy_moved(name, progress.rows);
-        self.context.ledger.note_copy(name, progress);
+        let (name, context) =
+            (&self.shop.tables[self.destinations[job].0].target.name, &self.shop.context);
+        context.monitor.copy_moved(name, progress.rows);
+        context.ledger.edit(name, |table| table.copy = progress.clone());
         if progress.is_complete() {
             tracing::info!("copied {} rows into {name}", progress.rows);
         }
     }
 
     fn is_stopping(&self) -> bool {
-        self.context.stop.is_requested()
+        self.shop.context.stop.is_requested()
     }
 }

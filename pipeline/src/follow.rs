@@ -6,10 +6,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use metrics::Counter;
 use rowferry_model::error::COPY_TABLE_AFRESH;
-use rowferry_model::log::{Log, LogBatch, LogReader, Op, Position};
+use rowferry_model::key::Key;
+use rowferry_model::log::{Doubt, Extent, LogBatch, LogReader, Op, Position};
 use rowferry_model::runtime::Task;
 use rowferry_model::sink::Encoder;
 use rowferry_model::state::Checkpoint;
@@ -17,11 +19,10 @@ use rowferry_model::time::WallTime;
 use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::clock::Clock;
 use crate::context::Context;
-use crate::session::OpenTable;
 use crate::telemetry::changes_applied;
 use crate::window::TableWindow;
+use crate::workshop::{OpenTable, Workshop};
 use crate::writer::Writer;
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -43,15 +44,27 @@ struct Flight {
     /// How current the target is once it has landed.
     current_at: WallTime,
     bytes: usize,
+    /// Its number among the session's windows.
+    serial: u64,
+    /// It ends inside a transaction.
+    is_open: bool,
+    doubts: Vec<Doubt>,
+    leftovers: Leftovers,
     /// By table, then by op.
     counts: BTreeMap<usize, [u64; 3]>,
 }
 
+/// What a window leaves for repairs, by table.
+#[derive(Default)]
+struct Leftovers {
+    parked: BTreeMap<usize, Vec<Key>>,
+    colliding: Vec<usize>,
+}
+
 pub(crate) struct Follower<'a> {
+    shop: &'a Workshop,
     context: &'a Context,
-    log: &'a dyn Log,
     writer: Writer,
-    tables: &'a [OpenTable],
     /// For each source table, the indexes of the tables that it feeds.
     fed_by: BTreeMap<usize, Vec<usize>>,
     counters: Vec<[Counter; 3]>,
@@ -59,11 +72,8 @@ pub(crate) struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub(crate) fn new(
-        context: &'a Arc<Context>,
-        log: &'a dyn Log,
-        tables: &'a [OpenTable],
-    ) -> Self {
+    pub(crate) fn new(shop: &'a Workshop) -> Self {
+        let Workshop { context, tables, .. } = shop;
         let mut fed_by: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (index, table) in tables.iter().enumerate() {
             fed_by.entry(table.source_index).or_default().push(index);
@@ -71,10 +81,9 @@ impl<'a> Follower<'a> {
         let counters =
             |table: &OpenTable| Op::ALL.map(|op| changes_applied(&table.target.name, op));
         Self {
+            shop,
             context,
-            log,
             writer: Writer::new(context.clone()),
-            tables,
             fed_by,
             counters: tables.iter().map(counters).collect(),
             flights: VecDeque::new(),
@@ -82,10 +91,11 @@ impl<'a> Follower<'a> {
     }
 
     /// Returns `Ok` only when asked to stop.
-    pub(crate) async fn run(mut self, reader: Box<dyn LogReader>, clock: &mut Clock) -> Result<()> {
+    pub(crate) async fn run(mut self, reader: Box<dyn LogReader>) -> Result<()> {
         let context = self.context;
         let (arrivals, mut queue) = mpsc::unbounded_channel();
         let reading = context.runtime.task(read_ahead(reader, arrivals));
+        let mut dirtied = std::pin::pin!(context.ledger.wait_until_dirty());
         let outcome = loop {
             let has_room = self.flights.len() < IN_FLIGHT_WINDOWS
                 && self.flights.iter().map(|flight| flight.bytes).sum::<usize>() < IN_FLIGHT_BYTES;
@@ -93,9 +103,10 @@ impl<'a> Follower<'a> {
                 biased;
                 landed = self.land_oldest(), if !self.flights.is_empty() => landed?,
                 () = context.stop.requested() => break Ok(()),
+                reason = &mut dirtied => break Err(Error::new(ErrorKind::Replan, reason)),
                 arrival = queue.recv(), if has_room => {
                     let (batches, failure) = gather(arrival, &mut queue);
-                    if let Some(error) = self.launch(&batches, clock).await.err().or(failure) {
+                    if let Some(error) = self.launch(batches).await.err().or(failure) {
                         break Err(error);
                     }
                 }
@@ -108,19 +119,24 @@ impl<'a> Follower<'a> {
         outcome
     }
 
-    async fn launch(&mut self, batches: &[LogBatch], clock: &mut Clock) -> Result<()> {
+    async fn launch(&mut self, mut batches: Vec<LogBatch>) -> Result<()> {
+        let bytes = batches.iter().map(LogBatch::size_bytes).sum();
+        let doubts = batches.iter_mut().flat_map(|batch| batch.doubts.drain(..)).collect();
         let Some(last) = batches.last() else { return Ok(()) };
-        let mut counts = BTreeMap::new();
-        let encoders = self.encode(batches, &mut counts).map_err(|error| match error.fix {
-            // The log keeps the row, whatever is done to it at the source.
-            Some(ref fix) if error.kind == ErrorKind::BadRow => {
-                error.clone().with_fix(format!("{fix}; then {COPY_TABLE_AFRESH}"))
+        let serial = self.shop.flow.begun.fetch_add(1, SeqCst) + 1;
+        let (mut counts, mut leftovers) = Default::default();
+        let encoders = self.encode(&batches, &mut counts, &mut leftovers).map_err(|error| {
+            match error.fix {
+                // The log keeps the row, whatever is done to it at the source.
+                Some(ref fix) if error.kind == ErrorKind::BadRow => error.clone().with_fix(
+                    format!("{fix}; then {COPY_TABLE_AFRESH}. Or set on_bad_row = \"park\""),
+                ),
+                _ => error,
             }
-            _ => error,
         })?;
         let mut writes = None;
         if !encoders.is_empty() {
-            let (version, writer) = (clock.next().await?, self.writer.clone());
+            let (version, writer) = (self.shop.next_version().await?, self.writer.clone());
             writes = Some(self.context.runtime.task(async move {
                 let requests = encoders.into_iter().flat_map(|encoder| encoder.finish(version));
                 writer.send_all(requests.collect()).await
@@ -131,7 +147,11 @@ impl<'a> Follower<'a> {
             boundary: batches.iter().rev().find_map(|batch| batch.boundary.clone()),
             oldest_commit: batches.iter().find_map(|batch| batch.committed_at),
             current_at: last.committed_at.unwrap_or_else(|| self.context.runtime.now()),
-            bytes: batches.iter().map(LogBatch::size_bytes).sum(),
+            bytes,
+            serial,
+            is_open: last.ends_inside_transaction,
+            doubts,
+            leftovers,
             counts,
         });
         self.report_lag();
@@ -142,22 +162,32 @@ impl<'a> Follower<'a> {
         &self,
         batches: &[LogBatch],
         counts: &mut BTreeMap<usize, [u64; 3]>,
+        Leftovers { parked, colliding }: &mut Leftovers,
     ) -> Result<Vec<Box<dyn Encoder>>> {
-        let mut windows = BTreeMap::new();
+        let (shop, mut windows) = (self.shop, BTreeMap::new());
         for changes in batches.iter().flat_map(|batch| &batch.changes) {
             for &index in self.fed_by.get(&changes.table).into_iter().flatten() {
-                let OpenTable { target, sink, .. } = &self.tables[index];
+                let (table @ OpenTable { target, sink, .. }, recheck) =
+                    (&shop.tables[index], parked.entry(index).or_default());
+                shop.find_parked(table, changes, recheck);
                 let window =
                     windows.entry(index).or_insert_with(|| TableWindow::new(target, &**sink));
-                window.merge(changes)?;
+                window.merge(changes, &mut |row, error, _| {
+                    shop.park(table, row, error, None, recheck).map(drop)
+                })?;
                 let counts = counts.entry(index).or_default();
                 changes.ops.iter().for_each(|&op| counts[op as usize] += 1);
             }
         }
         let encode = |(index, window): (usize, TableWindow<'_>)| {
             let (rows, bytes) = window.size();
-            let mut encoder = self.tables[index].sink.clone().encoder(rows, bytes);
-            window.encode(&mut *encoder).map(|()| encoder)
+            let (table, recheck) = (&shop.tables[index], parked.entry(index).or_default());
+            colliding.extend(window.may_collide.then_some(index));
+            let mut encoder = shop.encoder(table, rows, bytes);
+            window.encode(&mut *encoder, &mut |row, error, encoder| {
+                shop.park(table, row, error, encoder, recheck).map(drop)
+            })?;
+            Ok(encoder)
         };
         windows.into_iter().map(encode).collect()
     }
@@ -172,11 +202,32 @@ impl<'a> Follower<'a> {
             let counters = self.counters[table].iter();
             counters.zip(counts).for_each(|(counter, count)| counter.increment(count));
         }
-        let ledger = &self.context.ledger;
-        if let Some(position) = flight.boundary.or_else(|| ledger.position()) {
-            ledger
-                .note_checkpoint(Checkpoint { position, current_at: flight.current_at }, self.log);
+        let (shop, ledger) = (self.shop, &self.context.ledger);
+        shop.doubt_from_log(flight.doubts, &self.fed_by);
+        flight
+            .leftovers
+            .parked
+            .into_iter()
+            .for_each(|(table, keys)| shop.recheck_parked(&shop.tables[table], keys));
+        for table in flight.leftovers.colliding {
+            shop.doubt(
+                &shop.tables[table],
+                "a new row key may be another row's too",
+                Extent::AnyRow,
+            );
         }
+        let settled = match (flight.is_open, &flight.boundary) {
+            (false, _) => flight.serial,
+            (true, Some(_)) => flight.serial - 1,
+            (true, None) => 0,
+        };
+        if let Some(position) = flight.boundary.or_else(|| ledger.position()) {
+            ledger.note_checkpoint(
+                Checkpoint { position, current_at: flight.current_at },
+                &*shop.log,
+            );
+        }
+        shop.flow.settled.send_modify(|known| *known = settled.max(*known));
         self.report_lag();
         Ok(())
     }

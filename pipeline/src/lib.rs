@@ -9,24 +9,33 @@ mod backoff;
 mod clock;
 mod context;
 mod copy;
+mod doubts;
 mod enrol;
+mod errands;
 mod follow;
 mod ledger;
 mod limiter;
 mod lookout;
 mod monitor;
+mod parking;
 mod plan;
+mod readback;
+mod repair;
 mod sample;
 mod session;
 mod status;
 mod stop;
 mod supervisor;
 mod survey;
+mod sweep;
 mod telemetry;
 #[cfg(test)]
 mod testing;
 mod upkeep;
+mod verify;
+mod watch;
 mod window;
+mod workshop;
 mod writer;
 
 use std::sync::Arc;
@@ -43,11 +52,18 @@ pub use status::{Activity, Phase, Status, TableStatus};
 pub use supervisor::Pipeline;
 pub use survey::{Report, check};
 pub use telemetry::{describe_metrics, publish_status};
+pub use verify::schedule::Schedule;
+pub use verify::{Difference, Fault, Verdict};
 
 pub struct Settings {
     pub name: String,
     pub selection: Arc<Selection>,
     pub workers: usize,
+    pub parks_bad_rows: bool,
+    pub halts_on_schema_changes: bool,
+    /// Tables that may be taken over, as either side calls them.
+    pub adopt: Vec<String>,
+    pub schedule: Option<Schedule>,
 }
 
 #[async_trait]

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use rowferry_model::error::Findings;
-use rowferry_model::log::{History, Log};
+use rowferry_model::log::{History, Log, Review};
 use rowferry_model::scan::Source;
 use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::watch;
@@ -67,10 +67,10 @@ async fn is_unchanged(
     Context { settings, ledger, .. }: &Context,
     source: &dyn Source,
     log: &dyn Log,
-    Report { plan, keys, .. }: &Report,
+    Report { plan, keys, dropped, .. }: &Report,
 ) -> Result<bool> {
     let mut findings = Findings::default();
-    let now = Plan::new(&source.tables().await?, &settings.selection, &mut findings);
+    let now = Plan::new(&source.tables().await?, &settings.selection, dropped, &mut findings);
     if !findings.problems.is_empty()
         || !now.has_same_sources(plan)
         || !log.check(&plan.sources, History::Unneeded).await?.problems.is_empty()
@@ -81,11 +81,11 @@ async fn is_unchanged(
         let table = &plan.sources[fed[0].source];
         let earlier = ledger.read(|state| state.tables[&fed[0].target.name].imprint.clone());
         match log.review(table, &keys[&table.name], earlier.as_ref()).await {
-            Ok(imprint) => {
+            Ok(Review { imprint, unseen_change: None, .. }) => {
                 fed.iter().for_each(|fed| ledger.note_imprint(&fed.target.name, imprint.as_ref()));
             }
             Err(error) if error.kind == ErrorKind::Retry => return Err(error),
-            Err(_) => return Ok(false),
+            _ => return Ok(false),
         }
     }
     Ok(true)

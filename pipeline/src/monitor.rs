@@ -25,6 +25,8 @@ struct Facts {
     /// Why the last session ended, until the next is running.
     session_failure: Option<String>,
     retry_logged_at: WallTime,
+    parking_logged_at: WallTime,
+    has_started: bool,
     warned: BTreeSet<String>,
     log_heard_at: WallTime,
     oldest_unacknowledged: Option<WallTime>,
@@ -71,8 +73,20 @@ impl Monitor {
 
     pub(crate) fn session_started(&self) {
         let mut facts = self.facts();
-        facts.session_failure = None;
+        (facts.session_failure, facts.has_started) = (None, true);
         facts.copy_starts.clear();
+    }
+
+    pub(crate) fn is_first_session(&self) -> bool {
+        !self.facts().has_started
+    }
+
+    pub(crate) fn row_parked(&self, cause: &str) {
+        let (mut facts, now) = (self.facts(), self.runtime.now());
+        if now.since(facts.parking_logged_at) >= LOG_RETRIES_EVERY {
+            facts.parking_logged_at = now;
+            tracing::warn!("parked a row; `rowferry parked` lists them all: {cause}");
+        }
     }
 
     pub(crate) fn warn_once(&self, warning: String) {

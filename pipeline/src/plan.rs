@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rowferry_model::error::Findings;
-use rowferry_model::schema::{Column, SourceTable, TargetColumn, TargetTable, Type};
+use rowferry_model::schema::{Column, SourceTable, TableName, TargetColumn, TargetTable, Type};
 use rowferry_model::selection::{Selection, TableRule};
 use rowferry_model::{Error, cast};
 
@@ -26,9 +26,16 @@ impl Plan {
     pub(crate) fn new(
         catalog: &[SourceTable],
         selection: &Selection,
+        dropped: &[TableName],
         findings: &mut Findings,
     ) -> Self {
-        selection.rules().iter().for_each(|rule| check_rule(rule, catalog, selection, findings));
+        // A rule is no mistake for naming a table that has since been dropped.
+        let is_idle = |rule: &TableRule| {
+            dropped.iter().any(|name| rule.from.matches(name))
+                && !catalog.iter().any(|table| rule.from.matches(&table.name))
+        };
+        let rules = selection.rules().iter().filter(|rule| !is_idle(rule));
+        rules.for_each(|rule| check_rule(rule, catalog, selection, findings));
         let mut plan = Self::default();
         for table in catalog {
             let rules = selection.rules_for(&table.name);
@@ -43,6 +50,21 @@ impl Plan {
 
     pub(crate) fn targets(&self) -> Vec<Arc<TargetTable>> {
         self.tables.iter().map(|table| table.target.clone()).collect()
+    }
+
+    pub(crate) fn allow_adoption(&mut self, names: &[String], findings: &mut Findings) {
+        for name in names {
+            let is_named = |table: &&mut PlannedTable| {
+                let TargetTable { name: target, source, .. } = &*table.target;
+                [target, &source.name, &source.to_string()].contains(&name)
+            };
+            let named = self.tables.iter_mut().filter(is_named);
+            if named.map(|table| Arc::make_mut(&mut table.target).may_adopt = true).count() == 0 {
+                findings
+                    .problems
+                    .push(Error::config(format!("--adopt names {name}, which is not replicated")));
+            }
+        }
     }
 
     /// Whether both read the same tables in the same way.
@@ -193,6 +215,7 @@ fn target(source: &SourceTable, rule: &TableRule) -> TargetTable {
         key: source.key.iter().filter_map(|part| place_of(&part.column.name)).collect(),
         columns,
         cells: rule.cells.clone().unwrap_or_default(),
+        may_adopt: false,
     }
 }
 
@@ -249,7 +272,7 @@ mod tests {
     fn plan(rules: Vec<TableRule>) -> (Plan, Vec<String>) {
         let mut findings = Findings::default();
         let catalog = [source_table(&["id", "Card", "total"])];
-        let plan = Plan::new(&catalog, &Selection::new(rules, &[]), &mut findings);
+        let plan = Plan::new(&catalog, &Selection::new(rules, &[]), &[], &mut findings);
         (plan, findings.problems.into_iter().map(|problem| problem.cause).collect())
     }
 

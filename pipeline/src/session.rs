@@ -1,31 +1,27 @@
 //! One stretch of work against one source server, under one hold of the lock and one plan.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use rowferry_model::error::Findings;
 use rowferry_model::log::{Lock, Log, NewTables, Position, SubscribedTable, Subscription};
 use rowferry_model::scan::Source;
-use rowferry_model::schema::{SourceTable, TargetTable};
-use rowferry_model::sink::{Sink, TableSink};
+use rowferry_model::schema::SourceTable;
+use rowferry_model::sink::Sink;
 use rowferry_model::state::{State, TableState};
-use rowferry_model::{Error, Result};
+use rowferry_model::time::WallTime;
+use rowferry_model::{Error, ErrorKind, Result};
 
 use crate::clock::Clock;
 use crate::context::{Context, Live};
 use crate::copy::{copy_tables, record_copy_ends};
 use crate::follow::Follower;
-use crate::lookout::Lookout;
 use crate::survey::{Report, Survey};
-use crate::{Connector, Plan, PlannedTable, enrol, upkeep};
-
-#[derive(Clone)]
-pub(crate) struct OpenTable {
-    pub(crate) source: Arc<SourceTable>,
-    /// The source's place in the subscription.
-    pub(crate) source_index: usize,
-    pub(crate) target: Arc<TargetTable>,
-    pub(crate) sink: Arc<dyn TableSink>,
-}
+use crate::sweep::sweep_tables;
+use crate::verify::schedule;
+use crate::workshop::{Closing, OpenTable, Workshop};
+use crate::writer::Writer;
+use crate::{Connector, Plan, PlannedTable, doubts, enrol, upkeep};
 
 struct Session<'a> {
     context: &'a Arc<Context>,
@@ -64,8 +60,17 @@ impl Session<'_> {
             let mut survey = Survey::new(settings, &state);
             let planned_at = survey.source(&**source, &**log).await?;
             survey.target(&**sink).await?;
+            if monitor.is_first_session() {
+                survey.find_emptied(&**sink).await;
+            }
             survey.review(&**log).await?;
             let report = survey.report;
+            if self.has_changed_since(&report).await? {
+                return Err(Error::new(
+                    ErrorKind::Replan,
+                    "the source's tables changed as we read them",
+                ));
+            }
             report.findings.warnings.iter().for_each(|warning| monitor.warn_once(warning.clone()));
             let Some(planned_at) = planned_at.filter(|_| report.findings.problems.is_empty())
             else {
@@ -89,39 +94,48 @@ impl Session<'_> {
         }
     }
 
+    /// DDL may have run between the survey's queries, or have been logged before it could be seen.
+    async fn has_changed_since(&self, report: &Report) -> Result<bool> {
+        if !self.log.shows_ddl() && report.findings.problems.is_empty() {
+            return Ok(false);
+        }
+        let (catalog, selection) = (self.source.tables().await?, &self.context.settings.selection);
+        let now = Plan::new(&catalog, selection, &report.dropped, &mut Findings::default());
+        Ok(!now.has_same_sources(&report.plan))
+    }
+
     async fn replicate(&self, report: &Report, planned_at: Position) -> Result<()> {
         let (context, log, plan) = (self.context, &*self.log, &report.plan);
-        let tables = self.open_tables(plan).await?;
+        let shop = Arc::new(self.open_workshop(plan).await?);
+        let closing = Closing(&shop);
         let start = context.ledger.position().unwrap_or_else(|| planned_at.clone());
-        let mut clock = Clock::new(context.clone(), self.lock.clone(), self.sink.tick());
-        let copy_version = clock.next().await?;
-        let reader = log.follow(&start, self.subscription(plan, planned_at)).await?;
+        let copy_version = shop.next_version().await?;
+        let reader = log.follow(&start, self.subscription(report, planned_at)).await?;
         upkeep::save_and_confirm(context, log).await?;
-        tracing::info!(tables = tables.len(), "following the log from {start}");
+        tracing::info!(tables = shop.tables.len(), "following the log from {start}");
         context.monitor.session_started();
-        let lookout = Arc::new(Lookout::default());
         let go_live = |is_plan_confirmed| {
-            let (log, lookout) = (self.log.clone(), lookout.clone());
-            context.live.send_replace(Some(Live { log, is_plan_confirmed, lookout }));
+            context.live.send_replace(Some(Live { shop: shop.clone(), is_plan_confirmed }));
         };
         go_live(false);
 
-        let following = Follower::new(context, log, &tables).run(reader, &mut clock);
+        let following = Follower::new(&shop).run(reader);
         let copying = async {
             let has_copies = |state: &State| state.tables.values().any(|t| !t.copy.is_complete());
             if log.shows_ddl() || context.ledger.read(has_copies) {
                 tokio::select! {
                     biased;
                     () = context.stop.requested() => return Ok(()),
-                    passed = self.pass_barrier(&start) => passed?,
+                    passed = shop.pass_barrier(&start) => passed?,
                 }
             }
             if log.shows_ddl() {
                 self.confirm_plan(plan).await?;
             }
             go_live(true);
-            copy_tables(context, &*self.source, &tables, copy_version).await
+            copy_tables(&shop, copy_version).await
         };
+        let (runtime, sweeper) = (&context.runtime, shop.clone());
         let outcome = tokio::select! {
             biased;
             outcome = futures_util::future::try_join(following, copying) => outcome.map(drop),
@@ -129,27 +143,53 @@ impl Session<'_> {
             failure = upkeep::save_progress(context, log) => failure,
             failure = upkeep::watch_claims(context, &*self.sink, plan) => failure,
             failure = upkeep::measure_retained_log(context, log) => failure,
-            failure = lookout.run(context, &*self.source, log, report), if !log.shows_ddl() => failure,
+            failure = shop.lookout.run(context, &*self.source, log, report), if !log.shows_ddl() => failure,
+            failure = runtime.task(async move { sweep_tables(&sweeper).await }) => failure,
+            failure = runtime.task(doubts::work_off(shop.clone(), false)) => failure,
+            failure = runtime.task(doubts::work_off(shop.clone(), true)) => failure,
+            failure = runtime.task(schedule::keep(shop.clone())) => failure,
         };
+        drop(closing);
         if outcome.is_ok() {
             // If this fails, the source only keeps its log until the next start confirms it.
             let _ = upkeep::save_and_confirm(context, log).await;
         }
-        outcome.and(clock.retire().await)
+        outcome.and(shop.clock.lock().await.retire().await)
     }
 
-    async fn open_tables(&self, plan: &Plan) -> Result<Vec<OpenTable>> {
-        let sinks = self.sink.open(&plan.targets()).await?;
-        let tables = plan.tables.iter().zip(sinks).map(|(table, sink)| OpenTable {
-            source: plan.sources[table.source].clone(),
-            source_index: table.source,
-            target: table.target.clone(),
-            sink,
-        });
-        Ok(tables.collect())
+    async fn open_workshop(&self, plan: &Plan) -> Result<Workshop> {
+        let Self { context, source, log, lock, sink } = self;
+        let sinks = sink.open(&plan.targets()).await?;
+        let tables =
+            plan.tables.iter().zip(sinks).enumerate().map(|(index, (table, sink))| OpenTable {
+                index,
+                source: plan.sources[table.source].clone(),
+                source_index: table.source,
+                target: table.target.clone(),
+                sink,
+            });
+        let writes_end = context.unanswered.end(context.runtime.now());
+        Ok(Workshop {
+            context: Arc::clone(context),
+            source: source.clone(),
+            log: log.clone(),
+            sink: sink.clone(),
+            tables: tables.collect(),
+            clock: Clock::new(Arc::clone(context), lock.clone(), sink.tick()).into(),
+            writer: Writer::new(Arc::clone(context)),
+            quiet_at: WallTime(writes_end.0 + sink.write_patience().as_micros() as i64),
+            flow: Default::default(),
+            lookout: Default::default(),
+            watches: Default::default(),
+            is_closed: false.into(),
+        })
     }
 
-    fn subscription(&self, plan: &Plan, planned_at: Position) -> Subscription {
+    fn subscription(
+        &self,
+        Report { plan, dropped, .. }: &Report,
+        planned_at: Position,
+    ) -> Subscription {
         let subscribed = |state: &State, fed: &[PlannedTable]| {
             let TableState { since, imprint, .. } = state.tables[&fed[0].target.name].clone();
             SubscribedTable { table: plan.sources[fed[0].source].clone(), since, imprint }
@@ -166,16 +206,7 @@ impl Session<'_> {
                 feeds[source].iter().all(|table| record(table).is_some_and(|t| t.caught_up))
             })
         });
-        Subscription { tables, selection, planned_at, is_caught_up }
-    }
-
-    async fn pass_barrier(&self, checkpoint: &Position) -> Result<()> {
-        let shown = Mutex::new(None);
-        let show = |reason| {
-            let waiting = self.context.monitor.waiting(format!("{reason} to become visible"));
-            *shown.lock().expect("nothing panics here") = Some(waiting);
-        };
-        self.log.barrier(checkpoint, &show).await
+        Subscription { tables, selection, planned_at, dropped: dropped.clone(), is_caught_up }
     }
 
     /// A table may have been in the log, but not yet in the catalogue, when the plan was made.

@@ -1,6 +1,7 @@
 //! What `status` shows. Its JSON form is a public contract.
 
-use rowferry_model::state::{State, TableState};
+use rowferry_model::schema::TableName;
+use rowferry_model::state::{Repair, State, TableState, Upkeep};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,11 +37,22 @@ pub enum Phase {
     Copying,
     /// Copied, but the log has not yet reached the point where the copy ended.
     CatchingUp,
+    /// Copied afresh, but its old rows are not yet removed.
+    Sweeping,
     Following,
+    /// Its source table is gone. Its rows stay.
+    Dropped,
 }
 
 impl Phase {
-    pub const ALL: [Phase; 4] = [Self::Pending, Self::Copying, Self::CatchingUp, Self::Following];
+    pub const ALL: [Phase; 6] = [
+        Self::Pending,
+        Self::Copying,
+        Self::CatchingUp,
+        Self::Sweeping,
+        Self::Following,
+        Self::Dropped,
+    ];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -48,11 +60,17 @@ impl Phase {
             Self::Copying => "copying",
             Self::CatchingUp => "catching_up",
             Self::Following => "following",
+            Self::Sweeping => "sweeping",
+            Self::Dropped => "dropped",
         }
     }
 
     fn of(table: &TableState) -> Self {
-        if table.caught_up {
+        if table.upkeep.dirty.is_some() {
+            Self::Pending
+        } else if table.caught_up && table.upkeep.redo.is_some() {
+            Self::Sweeping
+        } else if table.caught_up {
             Self::Following
         } else if table.copy.is_complete() {
             Self::CatchingUp
@@ -73,6 +91,14 @@ pub struct TableStatus {
     /// The source's estimate until the copy is complete, and never under `rows_copied`.
     pub rows_estimated: u64,
     pub eta_seconds: Option<f64>,
+    /// What is being done over, and why.
+    #[serde(default)]
+    pub redoing: Option<String>,
+    #[serde(default)]
+    pub parked_rows: usize,
+    /// When `verify` last finished with it, in seconds since 1970.
+    #[serde(default)]
+    pub verified_at: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -102,6 +128,20 @@ impl Status {
                 table.copy.rows.max(table.estimated_rows)
             },
             eta_seconds: None,
+            redoing: redoing(name, table, state),
+            parked_rows: state.parked.get(name).map_or(0, |rows| rows.len()),
+            verified_at: table.upkeep.verified_at.map(|time| time.0 as f64 / 1e6),
+        };
+        let dropped = |(name, source): (&String, &TableName)| TableStatus {
+            name: name.clone(),
+            source: source.to_string(),
+            phase: Phase::Dropped,
+            rows_copied: 0,
+            rows_estimated: 0,
+            eta_seconds: None,
+            redoing: None,
+            parked_rows: 0,
+            verified_at: None,
         };
         Self {
             name: state.identity.as_ref().map_or(name, |identity| &identity.name).to_owned(),
@@ -111,13 +151,35 @@ impl Status {
             waiting_for: Vec::new(),
             halt: state.halt.as_ref().map(ToString::to_string),
             write_concurrency: None,
-            tables: state.tables.iter().map(table_status).collect(),
+            tables: state
+                .tables
+                .iter()
+                .map(table_status)
+                .chain(state.dropped.iter().map(dropped))
+                .collect(),
         }
     }
 
     /// Every table is copied and the log is being applied.
     pub fn is_ready(&self) -> bool {
         self.activity == Activity::Running
-            && self.tables.iter().all(|table| table.phase == Phase::Following)
+            && self
+                .tables
+                .iter()
+                .all(|table| matches!(table.phase, Phase::Following | Phase::Dropped))
     }
+}
+
+fn redoing(name: &str, table: &TableState, state: &State) -> Option<String> {
+    let Upkeep { dirty, redo, .. } = &table.upkeep;
+    if let Some(reason) =
+        dirty.as_ref().map(|dirty| &dirty.reason).or(redo.as_ref().map(|redo| &redo.reason))
+    {
+        return Some(format!("copying it afresh, since {reason}"));
+    }
+    let Repair { reason, keys, .. } = state.repairs.values().find(|repair| repair.table == name)?;
+    Some(format!(
+        "{}, since {reason}",
+        if keys.is_empty() { "comparing all its rows" } else { "repairing some rows" }
+    ))
 }

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rowferry_model::log::Log;
 use rowferry_model::runtime::Runtime;
-use rowferry_model::state::{State, Store, Update};
+use rowferry_model::state::{Store, Update};
 use rowferry_model::{ErrorKind, Result};
 
 use crate::backoff::Backoff;
-use crate::context::{Context, Live};
+use crate::context::Context;
 use crate::ledger::Ledger;
-use crate::lookout::Lookout;
 use crate::session;
 use crate::telemetry::{self, Stage};
 use crate::{Activity, Connector, Settings, Status};
@@ -24,7 +22,7 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Pipeline {
-    context: Arc<Context>,
+    pub(crate) context: Arc<Context>,
 }
 
 impl Pipeline {
@@ -46,39 +44,16 @@ impl Pipeline {
         };
         self.context.live.send_replace(None);
         let ledger = &self.context.ledger;
-        let mut saved = ledger.flush().await.map(drop);
-        if let Err(error) = &outcome {
-            saved = saved.and(ledger.commit(vec![Update::Halt(Some(error.clone()))]).await);
-        }
+        let mut last =
+            vec![Update::WritesEnd(Some(self.context.unanswered.end(self.context.runtime.now())))];
+        last.extend(outcome.clone().err().map(|error| Update::Halt(Some(error))));
+        let saved = ledger.flush().await.and(ledger.commit(last).await);
         outcome.and(saved)
     }
 
     /// Asks `run` to finish the writes under way, save its place and return.
     pub fn stop(&self) {
         self.context.stop.request();
-    }
-
-    /// Returns once all that was committed before the call is in the target, copies included.
-    pub async fn caught_up(&self) {
-        let mut live = self.context.live.subscribe();
-        let mut backoff = Backoff::new();
-        loop {
-            let Some(Live { log, lookout, is_plan_confirmed: true }) =
-                live.borrow_and_update().clone()
-            else {
-                let _ = live.changed().await;
-                continue;
-            };
-            tokio::select! {
-                biased;
-                _ = live.changed() => {}
-                reached = self.reach_end_of(&*log, &lookout) => match reached {
-                    Ok(()) => return,
-                    // The session meets the same fault, and reports it.
-                    Err(_) => backoff.pause(&*self.context.runtime).await,
-                }
-            }
-        }
     }
 
     pub fn status(&self) -> Status {
@@ -99,26 +74,11 @@ impl Pipeline {
         status
     }
 
-    async fn reach_end_of(&self, log: &dyn Log, lookout: &Lookout) -> Result<()> {
-        let ledger = &self.context.ledger;
-        let goal = log.end(ledger.position().as_ref()).await?;
-        log.flush().await?;
-        let reached = |state: &State| {
-            state.checkpoint.as_ref().is_some_and(|at| log.covers(&at.position, &goal))
-                && state.tables.values().all(|table| table.caught_up)
-        };
-        ledger.wait_until(reached).await;
-        if !log.shows_ddl() {
-            lookout.look_now().await;
-        }
-        Ok(())
-    }
-
     async fn run_sessions(&self, connector: &dyn Connector) -> Result<()> {
-        let Context { runtime, monitor, live, stop, .. } = &*self.context;
+        let Context { runtime, monitor, live, stop, ledger, .. } = &*self.context;
         let mut backoff = Backoff::new();
         loop {
-            let started = runtime.now();
+            let (started, position) = (runtime.now(), ledger.position());
             let outcome = session::run(&self.context, connector).await;
             live.send_replace(None);
             let Err(error) = outcome else { return Ok(()) };
@@ -133,7 +93,10 @@ impl Pipeline {
             if stop.is_requested() {
                 return Ok(());
             }
-            if runtime.now().since(started) > HEALTHY_AFTER {
+            // A run of DDL is no run of failures either, if each session gets somewhere.
+            let has_followed_a_change =
+                error.kind == ErrorKind::Replan && ledger.position() != position;
+            if runtime.now().since(started) > HEALTHY_AFTER || has_followed_a_change {
                 backoff = Backoff::new();
             }
             backoff.pause(&**runtime).await;

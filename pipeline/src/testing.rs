@@ -12,7 +12,7 @@ use rowferry_model::log::Lock;
 use rowferry_model::runtime::Runtime;
 use rowferry_model::schema::{Column, KeyPart, SourceTable, TableName, TargetTable, Type};
 use rowferry_model::selection::Selection;
-use rowferry_model::state::{State, Store, Update};
+use rowferry_model::state::{Scratch, State, Store, Update};
 use rowferry_model::time::{Version, WallTime};
 use rowferry_model::{Error, Result};
 
@@ -41,7 +41,9 @@ pub(crate) fn source_table(names: &[&str]) -> SourceTable {
 
 pub(crate) fn target_table(names: &[&str]) -> Arc<TargetTable> {
     let everything = Selection::new(Vec::new(), &[]);
-    Plan::new(&[source_table(names)], &everything, &mut Findings::default()).targets().remove(0)
+    Plan::new(&[source_table(names)], &everything, &[], &mut Findings::default())
+        .targets()
+        .remove(0)
 }
 
 /// Time passes only when something sleeps, so every future here is ready at once.
@@ -60,7 +62,15 @@ impl World {
     /// A new process, which knows only what was synced.
     pub(crate) fn boot(self: &Arc<Self>) -> Arc<Context> {
         let selection = Arc::new(Selection::new(Vec::new(), &[]));
-        let settings = Settings { name: "test".into(), selection, workers: 1 };
+        let settings = Settings {
+            name: "test".into(),
+            selection,
+            workers: 1,
+            parks_bad_rows: false,
+            halts_on_schema_changes: false,
+            adopt: Vec::new(),
+            schedule: None,
+        };
         let ledger = Ledger::load(self.clone()).now_or_never().unwrap().unwrap();
         Arc::new(Context::new(settings, self.clone(), ledger))
     }
@@ -117,5 +127,9 @@ impl Store for World {
     async fn save(&self, updates: Vec<Update>) -> Result<()> {
         updates.into_iter().for_each(|update| self.synced.lock().unwrap().apply(update));
         Ok(())
+    }
+
+    fn scratch(&self) -> Result<Box<dyn Scratch>> {
+        Ok(Box::new(std::io::Cursor::new(Vec::new())))
     }
 }

@@ -12,7 +12,11 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::schema::TargetTable;
 use rowferry_model::sink::{Bare, Encoder, TableSink};
-use rowferry_model::{ErrorKind, Result, Rows, Value};
+use rowferry_model::{Error, ErrorKind, Result, Rows, Value};
+
+/// Takes a row that could not be written, and the encoder that can delete its stale copy.
+pub(crate) type SetAside<'a> =
+    dyn FnMut(&[Value<'_>], Error, Option<&mut dyn Encoder>) -> Result<()> + 'a;
 
 /// The row that a merged write takes a cell from.
 #[derive(Clone, Copy)]
@@ -39,6 +43,8 @@ pub(crate) struct TableWindow<'a> {
     write_by_key: HashTable<usize>,
     hasher: DefaultHashBuilder,
     row: Vec<Value<'a>>,
+    /// Whether a key has arrived that another row may have too.
+    pub(crate) may_collide: bool,
 }
 
 /// Fills `out` with a source row's values in the order of the target's columns.
@@ -50,6 +56,12 @@ pub(crate) fn project<'a>(
 ) {
     out.clear();
     out.extend(table.columns.iter().map(|column| rows.get(row, column.source_index)));
+}
+
+/// The same for a row that has just the target's columns.
+pub(crate) fn project_all<'a>(rows: &'a Rows, row: usize, out: &mut Vec<Value<'a>>) {
+    out.clear();
+    out.extend((0..rows.width()).map(|column| rows.get(row, column)));
 }
 
 impl<'a> TableWindow<'a> {
@@ -64,10 +76,15 @@ impl<'a> TableWindow<'a> {
             write_by_key: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
             row: Vec::new(),
+            may_collide: false,
         }
     }
 
-    pub(crate) fn merge(&mut self, changes: &'a TableChanges) -> Result<()> {
+    pub(crate) fn merge(
+        &mut self,
+        changes: &'a TableChanges,
+        set_aside: &mut SetAside<'_>,
+    ) -> Result<()> {
         let batch = self.batches.len() as u32;
         self.batches.push(&changes.rows);
         let mut next = Origin { batch, row: 0 };
@@ -76,8 +93,9 @@ impl<'a> TableWindow<'a> {
             next.row += 1;
             match op {
                 Op::Insert => {
-                    let write = self.write_for(first)?;
-                    self.put(write, first, None);
+                    if let Some(write) = self.write_for_new(first, set_aside)? {
+                        self.put(write, first, None);
+                    }
                 }
                 Op::Delete => {
                     if let Some(write) = self.write_for_old(first)? {
@@ -85,7 +103,7 @@ impl<'a> TableWindow<'a> {
                     }
                 }
                 Op::Update => {
-                    self.update(first, next)?;
+                    self.update(first, next, set_aside)?;
                     next.row += 1;
                 }
             }
@@ -98,7 +116,11 @@ impl<'a> TableWindow<'a> {
         (self.writes.len(), self.batches.iter().map(|rows| rows.size_bytes()).sum())
     }
 
-    pub(crate) fn encode(&self, encoder: &mut dyn Encoder) -> Result<()> {
+    pub(crate) fn encode(
+        &self,
+        encoder: &mut dyn Encoder,
+        set_aside: &mut SetAside<'_>,
+    ) -> Result<()> {
         let columns = &self.table.columns;
         let mut row = Vec::with_capacity(columns.len());
         for (write, origins) in self.writes.iter().zip(self.origins.chunks(columns.len())) {
@@ -106,14 +128,24 @@ impl<'a> TableWindow<'a> {
             row.extend(origins.iter().zip(columns).map(|(origin, column)| {
                 origin.map_or(Value::Unset, |origin| self.value(origin, column.source_index))
             }));
-            if write.is_delete { encoder.delete(&row)? } else { encoder.put(&row, write.bare)? }
+            let encoded =
+                if write.is_delete { encoder.delete(&row) } else { encoder.put(&row, write.bare) };
+            encoded.or_else(|error| set_aside(&row, error, Some(encoder)))?;
         }
         Ok(())
     }
 
-    fn update(&mut self, before: Origin, after: Origin) -> Result<()> {
+    fn update(
+        &mut self,
+        before: Origin,
+        after: Origin,
+        set_aside: &mut SetAside<'_>,
+    ) -> Result<()> {
         let old = self.write_for_old(before)?;
-        let new = self.write_for(after)?;
+        let Some(new) = self.write_for_new(after, set_aside)? else {
+            old.into_iter().for_each(|old| self.delete(old, before));
+            return Ok(());
+        };
         if old == Some(new) {
             self.put(new, after, Some(before));
             return Ok(());
@@ -126,6 +158,8 @@ impl<'a> TableWindow<'a> {
     }
 
     fn put(&mut self, write: usize, after: Origin, before: Option<Origin>) {
+        // `row` holds the new image, whose key was the last to be found.
+        self.may_collide |= before.is_none() && self.sink.may_collide(&self.row);
         // The put replaces the delete, so it must clear all that the delete would have.
         let replaces_delete = std::mem::take(&mut self.writes[write].is_delete);
         self.writes[write].bare = if self.is_bare(after, false) {
@@ -177,8 +211,19 @@ impl<'a> TableWindow<'a> {
         }
     }
 
+    fn write_for_new(
+        &mut self,
+        origin: Origin,
+        set_aside: &mut SetAside<'_>,
+    ) -> Result<Option<usize>> {
+        self.write_for(origin)
+            .map(Some)
+            .or_else(|error| set_aside(&self.row, error, None).map(|()| None))
+    }
+
     fn write_for(&mut self, origin: Origin) -> Result<usize> {
-        let Self { table, sink, batches, writes, origins, keys, write_by_key, hasher, row } = self;
+        let Self { table, sink, batches, writes, origins, keys, write_by_key, hasher, row, .. } =
+            self;
         project(table, batches[origin.batch as usize], origin.row as usize, row);
         let start = keys.len();
         sink.key(row, keys)?;

@@ -2,12 +2,14 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt};
 use metrics::Histogram;
 use rowferry_model::sink::Request;
+use rowferry_model::time::WallTime;
 use rowferry_model::{ErrorKind, Result};
 use tokio::sync::Mutex;
 
@@ -21,6 +23,49 @@ const SLOW: Duration = Duration::from_millis(500);
 
 /// A request that waits to retry holds no slot, so in an outage this is the only bound.
 const MOST_STARTED: usize = 512;
+
+/// Keeps track of writes that may still land, though nobody waits for them.
+pub(crate) struct Unanswered {
+    under_way: AtomicUsize,
+    last_micros: AtomicI64,
+}
+
+impl Unanswered {
+    pub(crate) fn since(time: WallTime) -> Self {
+        Self { under_way: AtomicUsize::new(0), last_micros: AtomicI64::new(time.0) }
+    }
+
+    /// When the last of them was given up.
+    pub(crate) fn end(&self, now: WallTime) -> WallTime {
+        if self.under_way.load(SeqCst) > 0 {
+            now
+        } else {
+            WallTime(self.last_micros.load(SeqCst)).min(now)
+        }
+    }
+}
+
+struct Attempt<'a> {
+    context: &'a Context,
+    is_answered: bool,
+}
+
+impl<'a> Attempt<'a> {
+    fn begin(context: &'a Context) -> Self {
+        context.unanswered.under_way.fetch_add(1, SeqCst);
+        Self { context, is_answered: false }
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        let Context { unanswered, runtime, .. } = self.context;
+        if !self.is_answered {
+            unanswered.last_micros.fetch_max(runtime.now().0, SeqCst);
+        }
+        unanswered.under_way.fetch_sub(1, SeqCst);
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Writer {
@@ -64,7 +109,10 @@ impl Writer {
         let mut _waiting = None;
         loop {
             let started = runtime.now();
+            let mut attempt = Attempt::begin(&self.context);
             let outcome = request.send().await;
+            attempt.is_answered = outcome.is_ok();
+            drop(attempt);
             let duration = runtime.now().since(started);
             self.durations.record(duration);
             slot.release(outcome.is_err() || duration > SLOW);

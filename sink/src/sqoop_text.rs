@@ -4,10 +4,7 @@ use std::fmt::{Debug, LowerExp};
 use std::io::Write;
 
 use rowferry_model::Value;
-use rowferry_model::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
-
-/// The calendar repeats after 400 years.
-const DAYS_IN_CYCLE: i64 = 146_097;
+use rowferry_model::time::{MICROS_PER_DAY, MICROS_PER_SECOND, civil_date};
 
 /// `None` for what has no text: NULL, a list, or an unset or invalid value.
 #[inline]
@@ -25,9 +22,9 @@ pub(crate) fn write_text(value: Value<'_>, is_flag: bool, out: &mut Vec<u8>) -> 
         Value::Double(number) => write_float(number, out).ok()?,
         Value::Bytes(bytes) => write_hex(bytes, out),
         Value::Uuid(_) => write!(out, "{value}").ok()?,
-        Value::Date(days) => write_date(days.into(), out)?,
+        Value::Date(days) => write_date(days.into(), out),
         Value::Timestamp(micros) => {
-            write_date(micros.div_euclid(MICROS_PER_DAY), out)?;
+            write_date(micros.div_euclid(MICROS_PER_DAY), out);
             out.push(b' ');
             write_clock(micros.rem_euclid(MICROS_PER_DAY), out);
             if micros % MICROS_PER_SECOND == 0 {
@@ -66,17 +63,14 @@ fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Years are ISO 8601's, where 0000 is 1 BC.
-fn write_date(days: i64, out: &mut Vec<u8>) -> Option<()> {
-    let in_cycle = jiff::Timestamp::from_second(days.rem_euclid(DAYS_IN_CYCLE) * 86_400).ok()?;
-    let date = jiff::tz::Offset::UTC.to_datetime(in_cycle).date();
-    let year = i64::from(date.year()) + 400 * days.div_euclid(DAYS_IN_CYCLE);
+fn write_date(days: i64, out: &mut Vec<u8>) {
+    let (year, month, day) = civil_date(days);
     out.extend((year < 0).then_some(b'-'));
     write_padded(year.unsigned_abs(), 4, out);
-    for part in [date.month(), date.day()] {
+    for part in [month, day] {
         out.push(b'-');
-        write_padded(part as u64, 2, out);
+        write_padded(part.into(), 2, out);
     }
-    Some(())
 }
 
 /// A fraction loses its last zeros.

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use rowferry_model::Rows;
-use rowferry_model::log::{LogBatch, Position, TableChanges};
+use rowferry_model::log::{Doubt, Extent, LogBatch, Position, TableChanges};
 use rowferry_model::time::WallTime;
 
 #[derive(Default)]
@@ -42,6 +42,12 @@ impl Batcher {
         outcome
     }
 
+    pub(crate) fn doubt(&mut self, table: usize, reason: &str, extent: Extent) {
+        let doubt = Doubt { table, reason: reason.to_owned(), extent };
+        self.size_bytes += doubt.size_bytes();
+        self.batch.doubts.push(doubt);
+    }
+
     /// `unfinished` is when the transaction committed that goes on in the next batch.
     pub(crate) fn take(
         &mut self,
@@ -51,6 +57,10 @@ impl Batcher {
         self.size_bytes = 0;
         self.slots.clear();
         let next = LogBatch { committed_at: unfinished, ..LogBatch::default() };
-        LogBatch { boundary, ..std::mem::replace(&mut self.batch, next) }
+        LogBatch {
+            boundary,
+            ends_inside_transaction: unfinished.is_some(),
+            ..std::mem::replace(&mut self.batch, next)
+        }
     }
 }

@@ -7,7 +7,7 @@ use rowferry_tests::database::{Database, WITHOUT_GTIDS};
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 
-use crate::{copy_afresh, numbered_table, position_kinds, rig_from, rig_on};
+use crate::{catch_up_since, numbered_table, position_kinds, recopy, rig_from, rig_on};
 
 /// Removes all but the newest file. A dump thread holds its file until it notices we are gone.
 pub(crate) fn purge_binlogs(rig: &Rig) {
@@ -67,8 +67,7 @@ fn a_purged_binlog_halts(dialect: Dialect) {
         purge_binlogs(&rig);
         rig.rowferry("run").expect(65, &["purged before we had read it", "recopy"]);
 
-        std::fs::remove_dir_all(rig.path("state")).unwrap();
-        assert_eq!(copy_afresh(&rig), 2);
+        assert_eq!(recopy(&rig), 2);
     }
 }
 
@@ -166,8 +165,7 @@ fn xa_applies_only_what_is_committed_through_restarts(dialect: Dialect) {
         decide("XA COMMIT 'foreign'");
         rig.catch_up();
         decide("XA COMMIT 'lost'");
-        rig.rowferry("run").expect(65, &["an XA transaction whose rows are purged"]);
-        assert_eq!(copy_afresh(&rig), 30_005);
+        assert_eq!(catch_up_since(&rig, "an XA transaction whose rows are purged"), 30_005);
     }
 }
 
@@ -227,26 +225,6 @@ fn a_managed_service_s_heartbeats_and_short_retention_do_no_harm(dialect: Dialec
     );
     rig.sql("DELETE FROM t WHERE id = 1");
     assert_eq!(rig.assert_converges(), 2);
-}
-
-fn a_cascade_is_followed_where_it_is_logged_and_refused_elsewhere(dialect: Dialect) {
-    let rig = rig_on("cascades", dialect);
-    rig.sql(
-        "CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3);
-         CREATE TABLE child (id INT PRIMARY KEY, p INT, CONSTRAINT follows FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE);
-         CREATE TABLE orphan (id INT PRIMARY KEY, p INT, CONSTRAINT clears FOREIGN KEY (p) REFERENCES parent (id) ON DELETE SET NULL);
-         INSERT INTO child VALUES (1, 1), (2, 2); INSERT INTO orphan VALUES (1, 1)",
-    );
-    if dialect == Mariadb || (dialect == Mysql && rig.source().version() < [9, 6]) {
-        let problems =
-            ["child: its foreign key follows cascades", "orphan: its foreign key clears cascades"];
-        rig.rowferry("run").expect(78, &problems);
-        return;
-    }
-    rig.catch_up();
-    rig.sql("DELETE FROM parent WHERE id = 1; UPDATE parent SET id = 20 WHERE id = 2");
-    rig.catch_up();
-    assert_eq!(rig.reader().assert_all_equal(), 4);
 }
 
 #[test]
@@ -350,7 +328,7 @@ fn mariadb_events_with_no_position_as_from_11_4_are_read() {
 }
 
 on_sources! {
-    all: [a_cascade_is_followed_where_it_is_logged_and_refused_elsewhere]
+    all: []
     binlog: [
         a_purged_binlog_halts
         a_binlog_that_was_reset_and_has_grown_again_halts

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rowferry_tests::database::{Database, Dialect};
+use rowferry_tests::reader::Stored;
 use rowferry_tests::target::Target;
 
-use crate::{copy_afresh, rig_to};
+use crate::{copy_afresh, recopy, rig_to};
 
 fn all_cases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")
@@ -71,11 +72,23 @@ fn run_case<T: Target>(name: &str, dialect: Dialect) {
         assert_ne!(rig.rowferry("run --until-caught-up").code, 0, "a restart must not pass it");
         script("mend").iter().for_each(|mend| run(mend));
         read("mended.toml").iter().for_each(|settings| rig.configure(settings));
-    } else {
-        daemon.terminate();
+        copy_afresh(&rig);
+        return;
+    }
+    let rows = rig.reader().assert_all_equal();
+    rig.rowferry("verify").expect(0, &[]);
+    // Each key's type is looked up at the source, which is the same for both targets.
+    if let (Stored::Cassandra(target), 1..) = (rig.target.stored(), rows) {
+        target
+            .tables(&rig.name)
+            .iter()
+            .for_each(|table| target.run(&format!("TRUNCATE {}.\"{table}\"", rig.name)));
+        rig.rowferry("verify --repair").expect(0, &["missing"]);
+        rig.reader().assert_all_equal();
     }
     // This also shows that the copy gives the values that the log gave.
-    copy_afresh(&rig);
+    recopy(&rig);
+    daemon.terminate().expect(0, &Vec::from_iter(read("logs.txt").unwrap_or_default().lines()));
 }
 
 macro_rules! cases {
@@ -106,26 +119,26 @@ macro_rules! cases {
 
 cases! {
     mysql Mysql: [
-        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_empty_key halt_huge_key
-        halt_huge_value halt_indirect_statement halt_merging_key halt_minimal_image halt_misfit
-        halt_partition_dropped halt_partition_exchanged halt_partition_truncated halt_statement_format
-        halt_swap halt_truncate harmless_ddl hidden_columns json_text key_types names new_tables numbers
-        partial_json refused_settings refused_tables savepoints selection shapes strings times
-        types_setting wide_rows
+        basics column_with_default compressed halt_bad_date halt_bad_text halt_empty_key
+        halt_huge_key halt_huge_value halt_merging_key halt_misfit harmless_ddl hidden_columns
+        indirect_statement json_text key_types minimal_image names new_tables numbers partial_json
+        partition_dropped partition_exchanged partition_truncated refused_settings refused_tables
+        savepoints selection shapes statement_format strings swap times truncated types_setting
+        wide_rows
     ]
     mariadb Mariadb: [
-        basics compressed halt_alter halt_bad_date halt_bad_text halt_drop halt_indirect_statement halt_minimal_image halt_misfit
-        halt_partition_dropped halt_partition_exchanged halt_partition_truncated halt_replaced
-        halt_statement_format halt_swap halt_truncate harmless_ddl hidden_columns key_types names
-        new_tables numbers own_types refused_settings refused_tables savepoints selection shapes strings
-        times types_setting wide_rows
+        basics column_with_default compressed halt_bad_date halt_bad_text halt_misfit harmless_ddl
+        hidden_columns indirect_statement key_types minimal_image names new_tables numbers own_types
+        partition_dropped partition_exchanged partition_truncated refused_settings refused_tables
+        replaced savepoints selection shapes statement_format strings swap times truncated
+        types_setting wide_rows
     ]
     postgres Postgres: [
-        arrays basics halt_alter halt_array_bounds halt_array_dimensions halt_array_null halt_bad_date
-        halt_column_replaced halt_drop halt_enum_renamed halt_far_timestamp halt_misfit halt_nan
-        halt_partition_attached halt_partition_dropped halt_partition_relinked halt_partition_truncated
-        halt_partition_unlogged halt_replaced halt_rewritten halt_row_type halt_swap halt_truncate halt_unpublished harmless_ddl
-        hidden_columns key_types names new_tables numbers own_types partitions refused_settings
-        refused_tables savepoints schemas strings times toast types_setting
+        arrays basics column_replaced column_with_default enum_renamed halt_array_bounds
+        halt_array_dimensions halt_array_null halt_bad_date halt_far_timestamp halt_misfit halt_nan
+        harmless_ddl hidden_columns key_types names new_tables numbers own_types partition_attached
+        partition_dropped partition_relinked partition_truncated partition_unlogged partitions
+        refused_settings refused_tables replaced rewritten row_type savepoints schemas strings swap
+        times toast truncated types_setting unpublished
     ]
 }

@@ -120,10 +120,7 @@ fn a_table_that_left_the_selection_cannot_come_back_stale() {
     rig.sql("DELETE FROM b WHERE id = 0");
     rig.catch_up();
     rig.configure("");
-    rig.rowferry("run").expect(78, &["b holds rows that were not kept current"]);
-    rig.cql("TRUNCATE $.b");
-    rig.catch_up();
-    assert_eq!(rig.reader().assert_all_equal(), 3);
+    assert_eq!(crate::catch_up_since(&rig, "b afresh, since its rows were not kept current"), 3);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rowferry_tests::database::Database;
 use rowferry_tests::database::Dialect::{self, *};
+use rowferry_tests::planted::SetOnDrop;
 use rowferry_tests::rig::Rig;
 use rowferry_tests::target::Target;
 use rowferry_tests::until;
@@ -65,15 +66,6 @@ fn write_until_stopped(
         std::thread::sleep(Duration::from_millis(3));
     }
     commits
-}
-
-/// Ends the writer even if the test fails, since the scope would wait for it.
-struct SetOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for SetOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 /// `disturb` is called over and over beside the workload, with the name of a table.

@@ -37,9 +37,11 @@ macro_rules! on_pairs {
     };
 }
 
+mod adoption;
 mod any_target;
 mod barrier;
 mod binlog;
+mod cascades;
 mod cases;
 mod cassandra_tables;
 mod charsets;
@@ -50,12 +52,15 @@ mod hbase;
 mod kill;
 mod observe;
 mod outage;
+mod parking;
 mod postgres;
 mod resume;
+mod schema;
 mod splits;
 mod stops;
 mod tls;
 mod values;
+mod verify;
 
 use std::path::Path;
 
@@ -121,12 +126,25 @@ fn apply_fixes(rig: &Rig, found: &Outcome) -> usize {
     fixes.filter(|fix| fix.ends_with(';')).map(|statement| rig.admin(statement)).count()
 }
 
-/// The way back from a halt.
+/// Drops the target's tables and copies them.
 fn copy_afresh(rig: &Rig<impl Target>) -> u64 {
     for table in rig.target.tables(&rig.name) {
         rig.target.drop_table(&rig.name, &table);
     }
     rig.catch_up();
+    rig.reader().assert_all_equal()
+}
+
+/// The way back from a halt.
+fn recopy(rig: &Rig<impl Target>) -> u64 {
+    rig.rowferry("recopy --all").expect(0, &["swept"]);
+    rig.reader().assert_all_equal()
+}
+
+/// Catches up, which must log the `reason` for redoing a table, and compares.
+#[track_caller]
+fn catch_up_since(rig: &Rig<impl Target>, reason: &str) -> u64 {
+    rig.catch_up().expect(0, &[reason]);
     rig.reader().assert_all_equal()
 }
 

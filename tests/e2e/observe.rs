@@ -21,6 +21,10 @@ fn sample(metrics: &str, series: &str) -> f64 {
     value.unwrap_or_else(|| panic!("no {series} in:\n{metrics}")).parse().unwrap()
 }
 
+pub(crate) fn metric(port: u16, series: &str) -> Option<f64> {
+    get(port, "/metrics").map(|metrics| sample(&metrics, series))
+}
+
 #[test]
 fn metrics_and_probes_tell_the_truth() {
     let (rig, port) = (rig("metrics"), free_port());

@@ -147,7 +147,8 @@ fn the_servers_defaults_have_no_effect(dialect: Dialect) {
     );
     assert_eq!(rig.assert_converges(), 4);
     writer.run("TRUNCATE \"t\"");
-    daemon.finish().expect(65, &["TRUNCATE"]);
+    assert_eq!(rig.assert_converges(), 0);
+    daemon.terminate().expect(0, &["TRUNCATE"]);
 }
 
 on_sources! {

@@ -32,6 +32,7 @@ fn another_server_at_the_same_address(dialect: Dialect) {
             ],
         );
         assert_eq!(rig.target.rows::<(i64,)>(&format!("SELECT COUNT(*) FROM {name}.t")), [(3,)]);
+        assert_eq!(crate::recopy(&rig), 45);
     }
 }
 
@@ -106,50 +107,48 @@ fn a_state_of_another_source_or_target() {
 }
 
 fn a_table_changed_or_dropped_while_stopped(dialect: Dialect) {
-    let rig = rig_on("changed_stopped", dialect);
+    let mut rig = rig_on("changed_stopped", dialect);
     numbered_table(&rig, "a", 2);
     numbered_table(&rig, "b", 2);
     rig.catch_up();
     rig.sql("INSERT INTO a VALUES (5, 5, 'x'); ALTER TABLE a DROP n, ADD c INT; DROP TABLE b");
-    let problems = ["no longer matches its copy a: column c", ".b was dropped"];
-    rig.rowferry("run").expect(65, &problems);
-    rig.rowferry("wait --timeout 1s").expect(65, &problems);
-
-    rig.cql("DROP TABLE $.a");
-    rig.configure("skip = ['b']");
-    rig.catch_up().expect(0, &["b is no longer replicated"]);
+    rig.has_other_columns = true;
+    rig.configure("[[table]]\nfrom = 'a'\n[[table]]\nfrom = 'b'");
+    rig.catch_up().expect(0, &["column n of a is no longer replicated", ".b was dropped"]);
+    rig.catch_up();
     assert_eq!(rig.reader().assert_equal("a", "a"), 3);
     assert_eq!(rig.target.tables(&rig.name), ["a", "b"]);
 }
 
 #[test]
-fn a_second_target_shares_the_halt_of_the_first() {
-    let rig = rig("sibling_halt");
+fn a_second_target_is_redone_with_the_first() {
+    let rig = rig("sibling_redo");
     numbered_table(&rig, "t", 2);
     rig.catch_up();
-    rig.sql("INSERT INTO t (id) VALUES (7); TRUNCATE t");
+    rig.sql("INSERT INTO t (id) VALUES (7); TRUNCATE t; INSERT INTO t (id) VALUES (8)");
     rig.configure("[[table]]\nfrom = 't'\n[[table]]\nfrom = 't'\nto = 't2'");
-    rig.rowferry("run").expect(65, &["TRUNCATE", "each one, if its source feeds several"]);
-    rig.cql("DROP TABLE $.t");
-    rig.rowferry("run --until-caught-up").expect(65, &["TRUNCATE"]);
+    rig.catch_up();
+    assert_eq!(["t", "t2"].map(|table| rig.reader().assert_equal("t", table)), [1, 1]);
 }
 
 #[test]
 fn a_replica_that_holds_the_checkpoint_but_not_what_a_copy_saw() {
     let (primary, behind) = (Database::start(Mysql, &[]), Database::start(Mysql, &[]));
     let mut rig = rig_from("copy_ahead", &primary);
-    numbered_table(&rig, "a", 1);
+    rig.sql("CREATE TABLE a (id INT PRIMARY KEY, day DATE); INSERT INTO a VALUES (1, NULL)");
     numbered_table(&rig, "b", 1);
     rig.configure("skip = ['b']");
     rig.catch_up();
     behind.replicate(&primary);
     // The checkpoint stays at this halt, while b's record is made further on.
-    rig.sql("TRUNCATE a; DELETE FROM b");
+    rig.sql("SET sql_mode = ''; UPDATE a SET day = '2019-00-07'; DELETE FROM b");
     rig.configure("");
-    rig.rowferry("run").expect(65, &["TRUNCATE"]);
+    rig.rowferry("run").expect(65, &["2019-00-07"]);
     rig.source_port = behind.port;
     rig.configure("");
     rig.rowferry("run").expect(65, &["the source lacks transactions that the copy into b saw"]);
+    rig.rowferry("recopy b").expect(0, &[]);
+    assert_eq!(rig.reader().assert_all_equal(), 2);
 }
 
 on_sources! {

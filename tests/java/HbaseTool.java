@@ -27,6 +27,7 @@ import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
 import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
+import org.apache.hadoop.hbase.client.Delete;
 import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.RegionInfo;
 import org.apache.hadoop.hbase.client.RegionLocator;
@@ -125,6 +126,11 @@ public final class HbaseTool {
         put.addColumn(Bytes.toBytes(words[2]), Bytes.toBytes(words[3]), Bytes.toBytes(words[4]));
         try (Table open = hbase.getTable(table)) {
           open.put(put);
+        }
+      }
+      case "delete" -> {
+        try (Table open = hbase.getTable(table)) {
+          open.delete(new Delete(Bytes.toBytes(words[1])));
         }
       }
       case "create" -> create(table, Arrays.copyOfRange(words, 1, words.length));

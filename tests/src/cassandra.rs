@@ -223,6 +223,13 @@ impl Target for Client {
         self.run(&format!("DROP TABLE {keyspace}.\"{table}\""));
     }
 
+    fn set_note(&self, keyspace: &str, table: &str, id: u64, note: Option<&str>) {
+        self.run(&match note {
+            Some(note) => format!("UPDATE {keyspace}.{table} SET note = '{note}' WHERE id = {id}"),
+            None => format!("DELETE FROM {keyspace}.{table} WHERE id = {id}"),
+        });
+    }
+
     fn stored(&self) -> Stored<'_> {
         Stored::Cassandra(self)
     }

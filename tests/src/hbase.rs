@@ -285,6 +285,14 @@ impl Target for Client {
         self.run(&["drop", &format!("{namespace}:{table}")]);
     }
 
+    fn set_note(&self, namespace: &str, table: &str, id: u64, note: Option<&str>) {
+        let (table, id) = (format!("{namespace}:{table}"), id.to_string());
+        match note {
+            Some(note) => self.run(&["put", &table, &id, "cf", "note", note]),
+            None => self.run(&["delete", &table, &id]),
+        };
+    }
+
     fn stored(&self) -> Stored<'_> {
         Stored::Hbase(self)
     }

@@ -8,6 +8,7 @@ pub mod database;
 pub mod hbase;
 mod java;
 pub mod kerberos;
+pub mod planted;
 pub mod process;
 pub mod proxy;
 pub mod reader;

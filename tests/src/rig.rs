@@ -26,6 +26,8 @@ pub struct Rig<T = cassandra::Client> {
     pub target: T,
     /// The environment of each command.
     pub variables: Vec<(&'static str, String)>,
+    /// The reader is to pass over columns that the source lacks.
+    pub has_other_columns: bool,
     binary: PathBuf,
     folder: tempfile::TempDir,
     runs: AtomicUsize,
@@ -46,6 +48,7 @@ impl<T: Target> Rig<T> {
             target_address: target.address(),
             target: target.client(),
             variables: Vec::new(),
+            has_other_columns: false,
             binary: binary.to_owned(),
             folder: scratch_folder(name),
             runs: AtomicUsize::new(0),
@@ -90,6 +93,13 @@ impl<T: Target> Rig<T> {
         std::fs::write(self.path("pipeline.toml"), text).expect("the folder is ours");
     }
 
+    /// Puts a setting above the file's first section.
+    pub fn set_first(&self, setting: &str) {
+        let path = self.path("pipeline.toml");
+        std::fs::write(&path, format!("{setting}\n{}", read_text(&path)))
+            .expect("the folder is ours");
+    }
+
     pub fn path(&self, file: &str) -> PathBuf {
         self.folder.path().join(file)
     }
@@ -118,7 +128,7 @@ impl<T: Target> Rig<T> {
     }
 
     pub fn reader(&self) -> Reader<'_, T> {
-        Reader::new(self.source(), &self.target, &self.name)
+        Reader::new(self.source(), &self.target, &self.name, self.has_other_columns)
     }
 
     /// Starts the binary in the rig's folder, with exactly these arguments.

@@ -20,6 +20,9 @@ pub trait Target: Clone + Send + Sync {
 
     fn drop_table(&self, space: &str, table: &str);
 
+    /// Behind rowferry's back, in a table keyed by `id`. `None` deletes the row.
+    fn set_note(&self, space: &str, table: &str, id: u64, note: Option<&str>);
+
     fn stored(&self) -> Stored<'_>;
 }
 

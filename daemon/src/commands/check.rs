@@ -9,14 +9,14 @@ use rowferry_pipeline::Report;
 use crate::connector::{Ends, settings};
 use crate::output;
 
-pub(crate) async fn check((config, mut problems): Loaded) -> Result<()> {
+pub(crate) async fn check((config, mut problems): Loaded, adopt: Vec<String>) -> Result<()> {
     let mut report = Report::default();
     if let Some(config) = config {
         let state = rowferry_checkpoint::read(&config.state_dir).unwrap_or_else(|problem| {
             problems.push(problem);
             State::default()
         });
-        report = rowferry_pipeline::check(&Ends(&config), &settings(&config), &state).await;
+        report = rowferry_pipeline::check(&Ends(&config), &settings(&config, adopt), &state).await;
     }
     problems.append(&mut report.findings.problems);
     let mut text = String::new();
@@ -41,7 +41,10 @@ fn render(problems: &[Error], report: &Report, out: &mut String) -> std::fmt::Re
     for table in &report.plan.tables {
         let (source, name) = (&report.plan.sources[table.source], &table.target.name);
         let rows = HumanCount(source.estimated_rows);
-        let step = if report.resumed.contains(name) { "resumes" } else { "new" };
+        let step = match report.redone.get(name) {
+            Some(dirty) => format!("copied afresh, since {}", dirty.reason),
+            None => if report.resumed.contains(name) { "resumes" } else { "new" }.into(),
+        };
         writeln!(out, "  {} -> {name}: about {rows} rows, {step}", source.name)?;
     }
     if !report.ddl.is_empty() {

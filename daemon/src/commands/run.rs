@@ -6,27 +6,46 @@ use rowferry::runtime::Tokio;
 use rowferry_checkpoint::RocksStore;
 use rowferry_config::Config;
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::Pipeline;
+use rowferry_pipeline::{Pipeline, Verdict};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::connector::{Ends, settings};
+use crate::errand::Errand;
 use crate::http::MetricsServer;
 use crate::{control, output, progress};
 
-pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {
+pub(crate) async fn run(config: Config, adopt: Vec<String>, until_caught_up: bool) -> Result<()> {
+    match run_until(config, adopt, until_caught_up.then_some(Errand::CatchUp)).await? {
+        (position, Some(_)) => drop(output::result(&format!("caught up at {position}"))),
+        (position, None) if until_caught_up => {
+            return Err(Error::retry(format!("stopped at {position}, before catching up")));
+        }
+        (position, None) => tracing::info!("stopped at {position}"),
+    }
+    Ok(())
+}
+
+/// Runs the pipeline until a signal, or until `errand` is done. Gives its last position, and what came of the errand.
+pub(crate) async fn run_until(
+    config: Config,
+    adopt: Vec<String>,
+    errand: Option<Errand>,
+) -> Result<(String, Option<Vec<Verdict>>)> {
     let signals = [listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?];
     let store = Arc::new(RocksStore::open(&config.state_dir)?);
-    let pipeline = Pipeline::load(settings(&config), Arc::new(Tokio), store).await?;
+    let pipeline = Pipeline::load(settings(&config, adopt), Arc::new(Tokio), store).await?;
     if let Some(address) = config.metrics_listen {
         tokio::spawn(MetricsServer::bind(address).await?.serve(pipeline.clone()));
     }
     let (control, ends) = (control::Listener::bind(&config)?, Ends(&config));
 
-    let has_caught_up = Cell::new(false);
-    let stop_when_caught_up = async {
-        if until_caught_up {
-            pipeline.caught_up().await;
-            has_caught_up.set(true);
+    if let Some(errand) = &errand {
+        errand.begin(&pipeline).await?;
+    }
+    let done = Cell::new(None);
+    let stop_when_done = async {
+        if let Some(errand) = &errand {
+            done.set(Some(errand.finish(&pipeline).await));
             pipeline.stop();
         }
         std::future::pending::<Infallible>().await
@@ -36,19 +55,12 @@ pub(crate) async fn run(config: Config, until_caught_up: bool) -> Result<()> {
         () = stop_on_signals(signals, &pipeline) => {
             return Err(Error::retry("stopped without draining"));
         }
-        never = stop_when_caught_up => match never {},
+        never = stop_when_done => match never {},
         never = control.serve(&pipeline) => match never {},
         never = progress::show(&pipeline) => match never {},
     }
     let position = pipeline.status().position.unwrap_or_else(|| "the start".into());
-    if has_caught_up.get() {
-        output::result(&format!("caught up at {position}"));
-    } else if until_caught_up {
-        return Err(Error::retry(format!("stopped at {position}, before catching up")));
-    } else {
-        tracing::info!("stopped at {position}");
-    }
-    Ok(())
+    Ok((position, done.take().transpose()?))
 }
 
 fn listen(kind: SignalKind) -> Result<Signal> {

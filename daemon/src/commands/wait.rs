@@ -34,7 +34,9 @@ async fn until_caught_up(address: &Address) -> Result<()> {
 
 async fn explain_timeout(address: &Address, timeout: Duration) -> Result<Error> {
     let status = current(address).await?;
-    let unfinished = status.tables.iter().find(|table| table.phase != Phase::Following);
+    let unfinished = status.tables.iter().find(|table| {
+        table.redoing.is_some() || !matches!(table.phase, Phase::Following | Phase::Dropped)
+    });
     let why = if matches!(status.activity, Activity::Stopped | Activity::Halted) {
         if let Some(halt) = rowferry_checkpoint::read(&address.state_dir)?.halt {
             return Ok(halt);

@@ -2,10 +2,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowferry_model::sink::Request;
+use rowferry_model::stored::{Part, StoredCursor};
 use rowferry_model::time::Version;
 
 use super::*;
 use crate::testing::target_table;
+
+const ONLY_WRITES: &str = "a window does not read the target";
 
 /// A key and two nullable cells.
 type Row = [Option<i64>; 3];
@@ -34,6 +37,7 @@ fn key_of(row: &[Value<'_>]) -> i64 {
     key
 }
 
+#[async_trait::async_trait]
 impl TableSink for Recorder {
     fn key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()> {
         out.extend(key_of(row).to_be_bytes());
@@ -42,6 +46,39 @@ impl TableSink for Recorder {
 
     fn encoder(self: Arc<Self>, _: usize, _: usize) -> Box<dyn Encoder> {
         Box::new(Recorder::default())
+    }
+
+    fn cells(
+        &self,
+        _: &[Value<'_>],
+        _: &mut Vec<u8>,
+        _: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<()> {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    fn slot_name(&self, _: usize) -> String {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    fn describe_key(&self, _: &[u8]) -> String {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    fn sites(&self) -> Vec<String> {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    async fn parts(&self) -> Result<Vec<Part>> {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    fn prefix(&self, _: &[Value<'_>], _: usize) -> Option<Part> {
+        unreachable!("{ONLY_WRITES}")
+    }
+
+    fn read(self: Arc<Self>, _: usize, _: Part, _: bool) -> Box<dyn StoredCursor> {
+        unreachable!("{ONLY_WRITES}")
     }
 }
 
@@ -54,6 +91,10 @@ impl Encoder for Recorder {
     fn delete(&mut self, row: &[Value<'_>]) -> Result<()> {
         self.0.push(Sent::Delete(key_of(row)));
         Ok(())
+    }
+
+    fn erase(&mut self, _: &[u8], _: Option<&[usize]>) {
+        unreachable!("a window knows each row's source key")
     }
 
     fn finish(self: Box<Self>, _: Version) -> Vec<Box<dyn Request>> {
@@ -73,9 +114,11 @@ fn merged(log: &[Change]) -> Vec<Sent> {
     let batches: Vec<_> = log.iter().map(batch).collect();
     let (table, sink) = (target_table(&["id", "a", "b"]), Recorder::default());
     let mut window = TableWindow::new(&table, &sink);
-    batches.iter().for_each(|changes| window.merge(changes).unwrap());
+    batches
+        .iter()
+        .for_each(|changes| window.merge(changes, &mut |_, error, _| Err(error)).unwrap());
     let mut recorder = Recorder::default();
-    window.encode(&mut recorder).unwrap();
+    window.encode(&mut recorder, &mut |_, error, _| Err(error)).unwrap();
     recorder.0
 }
 

@@ -10,8 +10,9 @@ use rowferry_model::{Error, Result};
 use scylla::client::execution_profile::{ExecutionProfile, ExecutionProfileBuilder};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
+use scylla::cluster::metadata::Strategy;
 use scylla::deserialize::row::DeserializeRow;
-use scylla::policies::load_balancing::DefaultPolicy;
+use scylla::policies::load_balancing::{DefaultPolicy, LoadBalancingPolicy};
 use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
@@ -19,8 +20,11 @@ use scylla::statement::{Consistency, Statement};
 use super::errors::{classify, connect_error, outage};
 
 /// Above the server's own timeouts, so that this one is for a server that has gone silent.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const SCHEMA_CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A data centre, and the way to send a statement there.
+pub(super) type Site = (String, Arc<dyn LoadBalancingPolicy>);
 
 pub(super) struct Cluster {
     pub(super) session: Session,
@@ -59,6 +63,26 @@ impl Cluster {
             *counts.entry(name).or_default() += 1;
         }
         counts
+    }
+
+    /// The data centres that hold the keyspace, ours first.
+    pub(super) fn sites(&self) -> Vec<Site> {
+        let (state, mut names) = (self.session.get_cluster_state(), vec![self.data_centre.clone()]);
+        if let Some(Strategy::NetworkTopologyStrategy { datacenter_repfactors: replicas }) =
+            state.get_keyspace(&self.keyspace).map(|found| &found.strategy)
+        {
+            names.extend(
+                replicas
+                    .iter()
+                    .filter(|&(name, &count)| count > 0 && *name != self.data_centre)
+                    .map(|(name, _)| name.clone()),
+            );
+        }
+        names[1..].sort();
+        names
+            .into_iter()
+            .map(|name| (name.clone(), DefaultPolicy::builder().prefer_datacenter(name).build()))
+            .collect()
     }
 
     /// Learns the replicas of a keyspace that has just been created.

@@ -82,6 +82,36 @@ pub(super) fn delete(keyspace: &str, table: &str, layout: &Layout) -> String {
     format!("DELETE FROM {} WHERE {key} = ?", quote_table(keyspace, table))
 }
 
+pub(super) fn add_columns(keyspace: &str, table: &str, layout: &Layout) -> Option<String> {
+    let missing = layout.columns.iter().filter(|column| column.is_missing);
+    let list =
+        Vec::from_iter(missing.map(|c| format!("{} {}", quote(&c.name), c.type_name()))).join(", ");
+    (!list.is_empty()).then(|| format!("ALTER TABLE {} ADD ({list})", quote_table(keyspace, table)))
+}
+
+/// By the first `key_columns`, or with none between two tokens. Versions follow our columns, and
+/// then the table's other columns.
+pub(super) fn select(
+    keyspace: &str,
+    table: &str,
+    layout: &Layout,
+    key_columns: usize,
+    with_versions: bool,
+) -> String {
+    let mut list = names(&layout.columns);
+    if with_versions {
+        let values = names(&layout.columns[layout.key().len()..]);
+        list.extend(values.iter().map(|name| format!("WRITETIME({name})")));
+        list.extend(layout.other_columns.iter().map(|name| quote(name)));
+    }
+    let token = format!("TOKEN({})", names(&layout.key()[..layout.partition_columns]).join(", "));
+    let condition = match key_columns {
+        0 => format!("{token} > ? AND {token} <= ?"),
+        _ => names(&layout.key()[..key_columns]).join(" = ? AND ") + " = ?",
+    };
+    format!("SELECT {} FROM {} WHERE {condition}", list.join(", "), quote_table(keyspace, table))
+}
+
 fn names(columns: &[CqlColumn]) -> Vec<String> {
     columns.iter().map(|column| quote(&column.name)).collect()
 }

@@ -1,10 +1,11 @@
 //! Values in the form that Cassandra's protocol carries them.
 
+use num_bigint::BigInt;
 use rowferry_model::Value;
 use rowferry_model::rows::List;
 use rowferry_model::time::MICROS_PER_DAY;
 
-use super::layout::{CqlColumn, CqlType};
+use super::layout::{CqlColumn, CqlType, Layout};
 use crate::java_numbers::{write_decimal, write_varint};
 
 pub(super) const NULL_LENGTH: i32 = -1;
@@ -45,20 +46,70 @@ fn write_list<'a>(column: &CqlColumn, list: List<'a>, out: &mut Vec<u8>) -> Resu
     list.iter().try_for_each(|element| write_cell(column, element, out))
 }
 
-/// Appends a form that is the same for clustering values that Cassandra takes for one, as it does
-/// the decimals 1.0 and 1.00.
-pub(super) fn write_comparable(column: &CqlColumn, value: Value<'_>, out: &mut Vec<u8>) {
-    match value {
-        Value::Decimal(digits) if digits.contains('.') => {
-            let shortest = digits.trim_end_matches('0').trim_end_matches('.');
-            let _ = write_cell(column, Value::Decimal(shortest), out);
-        }
-        Value::List(list) => {
-            out.extend(list.iter().len().to_be_bytes());
-            list.iter().for_each(|element| write_comparable(column, element, out));
-        }
-        _ => drop(write_cell(column, value, out)),
+/// Rewrites the key that `out` holds from `start`, so that it is the same for clustering values
+/// that Cassandra takes for one, as it does the decimals 1.0 and 1.00.
+#[inline]
+pub(super) fn make_comparable(layout: &Layout, start: usize, out: &mut Vec<u8>) {
+    let is_loose = |(at, column): (usize, &CqlColumn)| {
+        at >= layout.partition_columns && column.cql_type == CqlType::Decimal
+    };
+    if !layout.key().iter().enumerate().any(is_loose) {
+        return;
     }
+    for (column, (_, contents)) in layout.key().iter().enumerate().zip(cells(&out.split_off(start)))
+    {
+        let contents = match contents.split_first_chunk::<4>() {
+            Some((count, elements)) if is_loose(column) && column.1.is_list => {
+                let elements = cells(elements)
+                    .flat_map(|(_, element)| with_length(&shortest_decimal(element)));
+                count.iter().copied().chain(elements).collect()
+            }
+            _ if is_loose(column) => shortest_decimal(contents),
+            _ => contents.to_vec(),
+        };
+        out.extend(with_length(&contents));
+    }
+}
+
+fn with_length(contents: &[u8]) -> Vec<u8> {
+    [&(contents.len() as i32).to_be_bytes(), contents].concat()
+}
+
+fn shortest_decimal(decimal: &[u8]) -> Vec<u8> {
+    let Some((scale, digits)) = decimal.split_first_chunk() else { return decimal.to_vec() };
+    let (mut scale, mut digits) =
+        (i32::from_be_bytes(*scale), BigInt::from_signed_bytes_be(digits));
+    while scale > 0 && &digits % 10 == BigInt::ZERO {
+        (scale, digits) = (if digits == BigInt::ZERO { 0 } else { scale - 1 }, digits / 10);
+    }
+    [scale.to_be_bytes().to_vec(), digits.to_signed_bytes_be()].concat()
+}
+
+/// A key's part, as a message shows it.
+pub(super) fn describe(column: &CqlColumn, contents: &[u8]) -> String {
+    use CqlType as T;
+    let number = || BigInt::from_signed_bytes_be(contents);
+    let long = i64::try_from(number()).ok().filter(|_| contents.len() <= 8);
+    let value = match (column.cql_type, long) {
+        _ if column.is_list => None,
+        (T::TinyInt | T::SmallInt | T::Int | T::BigInt | T::VarInt, _) => {
+            return number().to_string();
+        }
+        (T::Decimal, _) if contents.len() > 4 => {
+            let scale = BigInt::from_signed_bytes_be(&contents[..4]);
+            return format!("{}e{}", BigInt::from_signed_bytes_be(&contents[4..]), -scale);
+        }
+        (T::Text, _) => str::from_utf8(contents).ok().map(Value::Text),
+        (T::Uuid, _) => contents.try_into().ok().map(Value::Uuid),
+        (T::Boolean, Some(flag)) => Some(Value::Bool(flag != 0)),
+        (T::Float, Some(bits)) => Some(Value::Float(f32::from_bits(bits as u32))),
+        (T::Double, Some(bits)) => Some(Value::Double(f64::from_bits(bits as u64))),
+        (T::Date, Some(days)) => Some(Value::Date((days as i32).wrapping_add(i32::MIN))),
+        (T::Timestamp, Some(millis)) => Some(Value::Timestamp(millis.saturating_mul(1000))),
+        (T::Time, Some(nanos)) => Some(Value::Time(nanos / 1000)),
+        _ => None,
+    };
+    value.unwrap_or(Value::Bytes(contents)).to_string()
 }
 
 /// The cells of an encoded row: each one's length, and its contents.

@@ -72,6 +72,11 @@ pub(super) fn classify(error: impl DriverError) -> Error {
     }
 }
 
+/// Whether a replica gave up on a read for the tombstones that it met.
+pub(super) fn is_read_refused(error: &ExecutionError) -> bool {
+    matches!(error.attempt(), Some(RequestAttemptError::DbError(DbError::ReadFailure { .. }, message)) if message.contains("TOMBSTONES"))
+}
+
 pub(super) fn outage(cause: impl Display) -> Error {
     Error::retry(format!("cannot reach the target: {cause}"))
 }

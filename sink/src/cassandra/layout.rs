@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use rowferry_model::Error;
 use rowferry_model::schema::{TargetTable, Type};
+use rowferry_model::{Error, ErrorKind};
 
 use super::catalog::{ExistingTable, Role};
-use super::cql::{is_valid_name, quote, quote_table};
+use super::cql::{is_valid_name, owner_in, quote, quote_table};
 
 const MAX_TABLE_CHARS: usize = 222;
 
@@ -72,6 +72,8 @@ pub(super) struct CqlColumn {
     pub(super) from: usize,
     /// It holds the microseconds that a `timestamp` leaves over.
     pub(super) is_micros: bool,
+    /// The table is ours and lacks it, so we add it.
+    pub(super) is_missing: bool,
     role: Role,
 }
 
@@ -92,6 +94,8 @@ pub(super) struct Layout {
     pub(super) columns: Vec<CqlColumn>,
     pub(super) partition_columns: usize,
     key_columns: usize,
+    /// Regular ones that the table has, and that we do not fill.
+    pub(super) other_columns: Vec<String>,
 }
 
 impl Layout {
@@ -105,8 +109,10 @@ impl Layout {
         if let Some(existing) = existing {
             let name = quote_table(keyspace, &table.name);
             let misfits = columns.iter_mut().filter_map(|c| fit(c, table, existing, &name).err());
-            problems.extend(misfits);
-            problems.extend(unfilled_key(&columns, existing));
+            let misfits = [misfits.collect(), unfilled_key(&columns, existing)].concat();
+            // A table that fitted once no longer does because its source changed.
+            let kind = if is_owned(existing) { ErrorKind::Halt } else { ErrorKind::Config };
+            problems.extend(misfits.into_iter().map(|misfit| Error { kind, ..misfit }));
             problems.extend(option_problems(existing, &name));
         }
         if !problems.is_empty() {
@@ -116,12 +122,21 @@ impl Layout {
         columns.sort_by_key(|column| column.role);
         let partition_columns = columns.partition_point(|c| matches!(c.role, Role::Partition(_)));
         let key_columns = columns.partition_point(|column| column.role < Role::Regular);
-        Ok(Self { columns, partition_columns, key_columns })
+        let is_other = |(name, (role, _)): &(&String, &(Role, _))| {
+            *role == Role::Regular && columns.iter().all(|column| column.name != **name)
+        };
+        let found = existing.into_iter().flat_map(|existing| &existing.columns);
+        let other_columns = found.filter(is_other).map(|(name, _)| name.clone()).collect();
+        Ok(Self { columns, partition_columns, key_columns, other_columns })
     }
 
     pub(super) fn key(&self) -> &[CqlColumn] {
         &self.columns[..self.key_columns]
     }
+}
+
+fn is_owned(existing: &ExistingTable) -> bool {
+    owner_in(&existing.options.comment).is_some()
 }
 
 fn micros_or(kind: &Type, is_micros: bool) -> &Type {
@@ -151,6 +166,7 @@ fn default_columns(table: &TargetTable) -> Vec<CqlColumn> {
                 is_list,
                 from,
                 is_micros,
+                is_missing: false,
                 role,
             });
         }
@@ -185,6 +201,10 @@ fn fit(
     let (name, source) = (&column.name, &table.columns[column.from]);
     let must_be_key = column.role < Role::Regular;
     let Some((role, found)) = existing.columns.get(name) else {
+        if is_owned(existing) && !must_be_key {
+            column.is_missing = true;
+            return Ok(());
+        }
         let fix = match existing.columns.keys().find(|other| other.eq_ignore_ascii_case(name)) {
             Some(other) => format!("set rename = {{ {:?} = {other:?} }}", source.source_name),
             None if must_be_key => "make it a part of the primary key".to_owned(),

@@ -9,6 +9,7 @@ mod errors;
 mod keyspace;
 mod layout;
 mod limits;
+mod read;
 mod request;
 mod table;
 
@@ -68,6 +69,10 @@ impl Sink for Cassandra {
         Duration::from_micros(1)
     }
 
+    fn write_patience(&self) -> Duration {
+        cluster::REQUEST_TIMEOUT
+    }
+
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection> {
         let (mut found, keyspace) = (Inspection::default(), &self.cluster.keyspace);
         match self.keyspace_ddl().await {
@@ -84,6 +89,7 @@ impl Sink for Cassandra {
                     if existing.is_none() {
                         found.ddl.push(cql::create_table(keyspace, &table.name, &layout, None));
                     }
+                    found.ddl.extend(cql::add_columns(keyspace, &table.name, &layout));
                     found.keys.insert(
                         table.name.clone(),
                         layout.key().iter().map(|column| column.from).collect(),
@@ -120,21 +126,29 @@ impl Sink for Cassandra {
         if let Some(ddl) = self.keyspace_ddl().await? {
             cluster.change_schema(&ddl).await?;
         }
-        let existing = catalog::table_options(cluster).await?;
+        let existing = catalog::tables(cluster).await?;
         let unowned = |table: &Arc<TargetTable>| {
-            let found =
-                existing.get(&table.name).filter(|t| cql::owner_in(&t.comment).is_none())?;
+            let found = existing
+                .get(&table.name)
+                .map(|t| &t.options)
+                .filter(|t| cql::owner_in(&t.comment).is_none())?;
             Some(cql::mark_owner(keyspace, &table.name, &found.comment, owner))
         };
         let marks: Vec<String> = tables.iter().filter_map(unowned).collect();
         for mark in &marks {
             cluster.change_schema(mark).await?;
         }
-        for table in tables.iter().filter(|table| !existing.contains_key(&table.name)) {
-            let layout = Layout::new(keyspace, table, None).map_err(|all| Error::from_all(&all))?;
-            cluster
-                .change_schema(&cql::create_table(keyspace, &table.name, &layout, Some(owner)))
-                .await?;
+        for table in tables {
+            let found = existing.get(&table.name);
+            let layout =
+                Layout::new(keyspace, table, found).map_err(|all| Error::from_all(&all))?;
+            let ddl = match found {
+                None => Some(cql::create_table(keyspace, &table.name, &layout, Some(owner))),
+                Some(_) => cql::add_columns(keyspace, &table.name, &layout),
+            };
+            if let Some(ddl) = ddl {
+                cluster.change_schema(&ddl).await?;
+            }
         }
         if !marks.is_empty() {
             tokio::time::sleep(CLAIM_SETTLING).await;

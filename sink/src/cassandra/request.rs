@@ -98,7 +98,7 @@ impl Request for BatchRequest {
     }
 }
 
-struct EncodedRow<'a>(&'a [u8]);
+pub(super) struct EncodedRow<'a>(pub(super) &'a [u8]);
 
 impl SerializeRow for EncodedRow<'_> {
     fn serialize(

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use rowferry_model::Error;
-use rowferry_model::cells::CellLayout;
-use rowferry_model::error::COPY_TABLE_AFRESH;
+use rowferry_model::cells::{CellLayout, Encoding};
+use rowferry_model::error::REMAKE_TABLE;
 use rowferry_model::schema::TargetTable;
 use rowferry_model::sink::Claim;
 
@@ -16,6 +16,7 @@ const OWNER: &str = "rowferry.owner";
 /// Made at each claim, since HBase gives a table no id.
 const INCARNATION: &str = "rowferry.id";
 const LAYOUT: &str = "rowferry.layout";
+const KEYS: &str = "rowferry.keys";
 
 /// Without it a major compaction drops a delete marker, and a late put brings the row back.
 const PURGE_DELAY: &str = "hbase.hstore.time.to.purge.deletes";
@@ -58,6 +59,21 @@ fn described(CellLayout { encoding, salt_buckets, .. }: &CellLayout) -> String {
 pub(super) fn new(cells: &CellLayout) -> FamilySchema {
     let configuration = vec![pair(PURGE_DELAY, USUAL_PURGE_DELAY)];
     FamilySchema { name: cells.family.clone().into(), attributes: Vec::new(), configuration }
+}
+
+pub(super) fn has_sqoops_keys(family: &FamilySchema) -> bool {
+    value_of(&family.attributes, KEYS).is_some_and(|keys| keys == "sqoop")
+}
+
+/// Sqoop's tables lack the purge delay.
+pub(super) fn adopted(mut family: FamilySchema, cells: &CellLayout) -> FamilySchema {
+    if cells.encoding == Encoding::Text && cells.salt_buckets == 0 {
+        family.attributes.push(pair(KEYS, "sqoop"));
+    }
+    if value_of(&family.configuration, PURGE_DELAY).is_none() {
+        family.configuration.push(pair(PURGE_DELAY, USUAL_PURGE_DELAY));
+    }
+    family
 }
 
 pub(super) fn marked(mut family: FamilySchema, cells: &CellLayout, owner: &str) -> FamilySchema {
@@ -164,7 +180,7 @@ pub(super) fn setting_problems(
     {
         mend(
             format!(
-                "its family {name} has a TTL, so rows vanish; any that did must be copied afresh"
+                "its family {name} has a TTL, so rows vanish; `rowferry recopy` brings back any that did"
             ),
             shell_spec(name, "TTL => 'FOREVER'"),
         );
@@ -173,8 +189,7 @@ pub(super) fn setting_problems(
     if let Some(layout) = layout.filter(|layout| *layout != described(cells)) {
         let cause =
             format!("its family {name} was written with {layout}, not with {}", described(cells));
-        problems
-            .push(Error::halt(cause).with_fix(format!("undo that change; or {COPY_TABLE_AFRESH}")));
+        problems.push(Error::halt(cause).with_fix(format!("undo that change; or {REMAKE_TABLE}")));
     }
     problems
 }

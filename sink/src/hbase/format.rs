@@ -1,7 +1,8 @@
 //! Turns a row's values into a row key and cell values. No I/O.
 //!
 //! Two source keys never give one row key. Of a key's parts that could hide where they end, all but
-//! the last are escaped, so the key can be read from both ends up to that one.
+//! the last are escaped, so the key can be read from both ends up to that one. Only an adopted
+//! table keeps Sqoop's keys, which the engine checks for collisions instead.
 
 use std::sync::Arc;
 
@@ -18,25 +19,70 @@ pub(super) struct RowFormat {
     pub(super) table: Arc<TargetTable>,
     /// Each key part's column, and whether it is escaped.
     key: Vec<(usize, bool)>,
+    /// The text parts of a key that should be escaped, but must stay as Sqoop wrote it.
+    unescaped: Vec<usize>,
 }
 
 impl RowFormat {
-    pub(super) fn new(table: Arc<TargetTable>) -> Self {
-        let is_open_ended = |&column: &usize| match table.cells.encoding {
-            Encoding::Text => table.columns[column].kind == Type::Text,
-            Encoding::Bytes => !has_fixed_width(&table.columns[column].kind),
+    pub(super) fn new(table: Arc<TargetTable>, has_sqoops_keys: bool) -> Self {
+        let open_ended = Vec::from_iter(
+            table.key.iter().copied().filter(|&column| is_open_ended(&table, column)),
+        );
+        let (escaped, unescaped) = match &open_ended[..] {
+            [_, _, ..] if has_sqoops_keys => (&[][..], open_ended.clone()),
+            [] => (&[][..], Vec::new()),
+            [before @ .., _] => (before, Vec::new()),
         };
-        let last = table.key.iter().copied().rfind(is_open_ended);
-        let part = |column: &usize| (*column, is_open_ended(column) && Some(*column) != last);
-        Self { key: table.key.iter().map(part).collect(), table }
+        let key = table.key.iter().map(|column| (*column, escaped.contains(column))).collect();
+        Self { key, unescaped, table }
+    }
+
+    /// Whether the row's key could be cut into parts in another way.
+    pub(super) fn is_ambiguous(&self, row: &[Value<'_>]) -> bool {
+        self.unescaped
+            .iter()
+            .any(|&column| matches!(row[column], Value::Text(text) if text.contains('_')))
+    }
+
+    /// What the keys of just the rows with these first `parts` begin with.
+    pub(super) fn prefix(&self, row: &[Value<'_>], parts: usize) -> Option<Vec<u8>> {
+        let (cells, mut prefix) = (&self.table.cells, Vec::new());
+        let shows_its_end = |&(column, is_escaped): &(usize, bool)| {
+            is_escaped || !is_open_ended(&self.table, column)
+        };
+        if cells.salt_buckets > 0 || !self.key[..parts].iter().all(shows_its_end) {
+            return None;
+        }
+        self.write_parts(row, parts, 0, &mut prefix).ok()?;
+        prefix.extend((cells.encoding == Encoding::Text).then_some(b'_'));
+        Some(prefix)
     }
 
     #[inline]
     pub(super) fn write_key(&self, row: &[Value<'_>], out: &mut Vec<u8>) -> Result<()> {
-        let (cells, start) = (&self.table.cells, out.len());
-        out.extend((cells.salt_buckets > 0).then_some(0));
-        let unsalted = out.len();
-        for (index, &(column, is_escaped)) in self.key.iter().enumerate() {
+        let (buckets, start) = (self.table.cells.salt_buckets, out.len());
+        out.extend((buckets > 0).then_some(0));
+        self.write_parts(row, self.key.len(), start, out)?;
+        if out.len() == start {
+            return Err(self.bad_row(row, self.key[0].0, "an empty row key"));
+        }
+        if buckets > 0 {
+            out[start] = salt(&out[start + 1..], buckets);
+        }
+        Ok(())
+    }
+
+    /// `start` is where the key begins in `out`.
+    #[inline]
+    fn write_parts(
+        &self,
+        row: &[Value<'_>],
+        parts: usize,
+        start: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let cells = &self.table.cells;
+        for (index, &(column, is_escaped)) in self.key[..parts].iter().enumerate() {
             out.extend((index > 0 && cells.encoding == Encoding::Text).then_some(b'_'));
             let part = out.len();
             match row[column] {
@@ -52,12 +98,6 @@ impl RowFormat {
             if out.len() - start > MAX_KEY_BYTES {
                 return Err(self.bad_row(row, column, "a row key of 32 KiB or more"));
             }
-        }
-        if out.len() == start {
-            return Err(self.bad_row(row, self.key[0].0, "an empty row key"));
-        }
-        if cells.salt_buckets > 0 {
-            out[start] = salt(&out[unsalted..], cells.salt_buckets);
         }
         Ok(())
     }
@@ -85,6 +125,13 @@ impl RowFormat {
     pub(super) fn bad_row(&self, row: &[Value<'_>], column: usize, misfit: &str) -> Error {
         let in_key = self.table.key.contains(&column);
         self.table.bad_value(row, column, in_key, &format!("HBase cannot hold {misfit}"))
+    }
+}
+
+fn is_open_ended(table: &TargetTable, column: usize) -> bool {
+    match table.cells.encoding {
+        Encoding::Text => table.columns[column].kind == Type::Text,
+        Encoding::Bytes => !has_fixed_width(&table.columns[column].kind),
     }
 }
 

@@ -5,6 +5,7 @@ mod family;
 mod format;
 mod java_bytes;
 mod presplit;
+mod read;
 mod request;
 mod table;
 #[cfg(test)]
@@ -50,7 +51,19 @@ impl Hbase {
         let names = tables.iter().map(|table| table.name.as_str());
         let names: Vec<_> = names.filter(|name| family::can_name_a_table(name)).collect();
         let named = |schema: TableSchema| Some((schema.name.clone()?.qualifier, schema));
-        Ok(self.client.describe(&names).await?.into_iter().filter_map(named).collect())
+        let mut schemas: Schemas =
+            self.client.describe(&names).await?.into_iter().filter_map(named).collect();
+        // A family that is to be adopted is judged, and then marked, as adopting leaves it.
+        for table in tables.iter().filter(|table| table.may_adopt) {
+            let families =
+                schemas.get_mut(&table.name).into_iter().flat_map(|schema| &mut schema.families);
+            for found in families.filter(|found| found.name == table.cells.family.as_bytes()) {
+                if family::claim_on(found).owner.is_none() {
+                    *found = family::adopted(found.clone(), &table.cells);
+                }
+            }
+        }
+        Ok(schemas)
     }
 
     fn table(&self, table: &TargetTable) -> Table {
@@ -77,7 +90,7 @@ impl Hbase {
             0 => {
                 let sample = sampler.sample(table).await?;
                 let servers = self.client.region_server_count().await?;
-                presplit::by_sample(&RowFormat::new(table.clone()), &sample, servers)
+                presplit::by_sample(&RowFormat::new(table.clone(), false), &sample, servers)
             }
             buckets => presplit::by_salt(buckets),
         };
@@ -99,6 +112,10 @@ impl Sink for Hbase {
 
     fn tick(&self) -> Duration {
         Duration::from_millis(1)
+    }
+
+    fn write_patience(&self) -> Duration {
+        client::CALL_TIMEOUT
     }
 
     async fn inspect(&self, tables: &[Arc<TargetTable>]) -> Result<Inspection> {
@@ -200,7 +217,13 @@ impl Sink for Hbase {
             let schema = schemas.get(&table.name);
             let schema = schema
                 .ok_or_else(|| Error::retry(format!("the target table {} is gone", table.name)))?;
-            let (format, durability) = (RowFormat::new(table.clone()), family::durability(schema));
+            let (format, durability) = (
+                RowFormat::new(
+                    table.clone(),
+                    family::find(schema, &table.cells.family).is_some_and(family::has_sqoops_keys),
+                ),
+                family::durability(schema),
+            );
             self.opened().insert(table.name.clone(), durability);
             let max_cell_bytes = self.client.settings.max_cell_bytes;
             Ok(Arc::new(HbaseTable::new(self.table(table), format, durability, max_cell_bytes))

@@ -1,6 +1,5 @@
 //! Where a new table's regions begin. No I/O.
 
-use rowferry_model::Value;
 use rowferry_model::sink::KeySample;
 
 use super::format::RowFormat;
@@ -23,8 +22,7 @@ pub(super) fn by_salt(buckets: u16) -> Vec<Vec<u8>> {
 pub(super) fn by_sample(format: &RowFormat, sample: &KeySample, servers: usize) -> Vec<Vec<u8>> {
     let (table, mut keys) = (&format.table, Vec::new());
     for rows in &sample.keys {
-        let (mut row, mut key) = (vec![Value::Unset; table.columns.len()], Vec::new());
-        table.key.iter().enumerate().for_each(|(part, &column)| row[column] = rows.get(0, part));
+        let (row, mut key) = (table.row_with_key(rows, 0), Vec::new());
         // The copy reports a bad key when it comes to it.
         if format.write_key(&row, &mut key).is_ok() {
             key.truncate(MOST_SPLIT_KEY_BYTES);
@@ -43,9 +41,9 @@ pub(super) fn by_sample(format: &RowFormat, sample: &KeySample, servers: usize) 
 
 #[cfg(test)]
 mod tests {
-    use rowferry_model::Rows;
     use rowferry_model::cells::Encoding;
     use rowferry_model::schema::Type;
+    use rowferry_model::{Rows, Value};
 
     use super::*;
     use crate::hbase::testing::keyed_by;

@@ -23,7 +23,7 @@ const UNSET: u32 = u32::MAX;
 const NULL: u32 = u32::MAX - 1;
 
 /// The qualifier of the empty cell that keeps a bare row in being. No column can have it.
-const MARKER: &[u8] = b"";
+pub(super) const MARKER: &[u8] = b"";
 
 #[derive(Clone, Copy)]
 pub(super) enum Change {
@@ -56,6 +56,11 @@ impl Packed {
     ) -> Result<Range<usize>> {
         let start = self.bytes.len();
         write(&mut self.bytes).map(|()| start..self.bytes.len())
+    }
+
+    pub(super) fn push_bytes(&mut self, key: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(key);
+        self.bytes.len() - key.len()..self.bytes.len()
     }
 
     pub(super) fn push_unset(&mut self) {

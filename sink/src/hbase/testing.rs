@@ -17,11 +17,15 @@ pub(super) fn keyed_by(kinds: &[Type], encoding: Encoding, salt_buckets: u16) ->
         source_index,
         source_name: format!("c{source_index}"),
     };
-    RowFormat::new(Arc::new(TargetTable {
-        name: "t".into(),
-        source: TableName { schema: "db".into(), name: "t".into() },
-        columns: kinds.iter().enumerate().map(column).collect(),
-        key: (0..kinds.len()).collect(),
-        cells: CellLayout { encoding, salt_buckets, ..CellLayout::default() },
-    }))
+    RowFormat::new(
+        Arc::new(TargetTable {
+            name: "t".into(),
+            source: TableName { schema: "db".into(), name: "t".into() },
+            columns: kinds.iter().enumerate().map(column).collect(),
+            key: (0..kinds.len()).collect(),
+            cells: CellLayout { encoding, salt_buckets, ..CellLayout::default() },
+            may_adopt: false,
+        }),
+        false,
+    )
 }

@@ -15,14 +15,10 @@ use super::{barrier, history, log};
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', \
     'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'gtid_mode', \
     'log_replica_updates', 'log_slave_updates', 'sync_binlog', 'binlog_expire_logs_seconds', \
-    'innodb_native_foreign_keys', 'wsrep_on', 'gtid_slave_pos')";
+    'wsrep_on', 'gtid_slave_pos')";
 
 const REQUIRED: [(&str, &str); 3] =
     [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("binlog_row_metadata", "FULL")];
-
-const CASCADES: &str = "SELECT table_name, constraint_name \
-    FROM information_schema.referential_constraints WHERE constraint_schema = ? \
-    AND (update_rule IN ('CASCADE', 'SET NULL') OR delete_rule IN ('CASCADE', 'SET NULL'))";
 
 const UNUSUAL_TABLES: &str = "SELECT table_name, engine, table_type = 'SYSTEM VERSIONED' \
     FROM information_schema.tables \
@@ -31,6 +27,8 @@ const UNUSUAL_TABLES: &str = "SELECT table_name, engine, table_type = 'SYSTEM VE
 struct Check<'a> {
     server: &'a Server,
     variables: BTreeMap<String, String>,
+    /// The databases of `binlog-do-db` and of `binlog-ignore-db`, with commas between.
+    filters: [String; 2],
     findings: Findings,
 }
 
@@ -40,7 +38,8 @@ pub(super) async fn check(
     checkpoint: Option<&BinlogPosition>,
 ) -> Result<Findings> {
     let variables = server.query(VARIABLES, ()).await?.into_iter().collect();
-    let mut check = Check { server, variables, findings: Findings::default() };
+    let mut check =
+        Check { server, variables, filters: Default::default(), findings: Findings::default() };
     check.settings();
     let sees_status = check.replication().await?;
     let uses_gtids = checkpoint
@@ -85,6 +84,12 @@ impl Check<'_> {
         }
     }
 
+    fn is_left_out(&self, database: &str) -> bool {
+        let ([only, ignored], lists) =
+            (&self.filters, |list: &str| list.split(',').any(|name| name == database));
+        lists(ignored) || !(only.is_empty() || lists(only))
+    }
+
     fn settings(&mut self) {
         if self.variable("log_bin") != "ON" {
             self.refuse("the source keeps no binlog".into(), "restart the server with log_bin set");
@@ -120,14 +125,13 @@ impl Check<'_> {
         let Some(status) = status.and_then(|rows| rows.into_iter().next()) else {
             return Ok(false);
         };
-        let [only, ignored] = [2, 3].map(|at| {
+        self.filters = [2, 3].map(|at| {
             status.get_opt::<String, _>(at).and_then(|list| list.ok()).unwrap_or_default()
         });
-        let lists_ours = |list: &str| list.split(',').any(|name| name == server.database);
-        if lists_ours(&ignored) || !(only.is_empty() || lists_ours(&only)) {
+        if self.is_left_out(&server.database) {
             let cause = format!("the source leaves {} out of its binlog", server.database);
             self.refuse(cause, "restart the server without binlog-do-db and binlog-ignore-db");
-        } else if !(only.is_empty() && ignored.is_empty()) {
+        } else if self.filters.iter().any(|list| !list.is_empty()) {
             self.findings.warnings.push(
                 "with binlog-do-db or binlog-ignore-db, DDL sent from another default database \
                  is not logged, and rowferry cannot see it"
@@ -157,37 +161,6 @@ impl Check<'_> {
         Ok(!self.server.query::<Row>(sql, ()).await?.is_empty())
     }
 
-    /// Foreign keys that change rows with no row events, by table and name.
-    async fn unlogged_cascades(
-        &mut self,
-        tables: &[Arc<SourceTable>],
-    ) -> Result<Vec<(String, String)>> {
-        let server = self.server;
-        // From MySQL 9.6 on, the server can run cascades itself, and then logs them.
-        if self.variable("innodb_native_foreign_keys") == "OFF" {
-            return Ok(Vec::new());
-        }
-        if server.flavor == Flavor::Mysql {
-            return server.query(CASCADES, (&server.database,)).await;
-        }
-        // MariaDB's catalogue hides constraints from an account that may only read.
-        let mut found = Vec::new();
-        for table in tables {
-            let name = quote_table(&table.name);
-            let shown =
-                server.query::<(String, String)>(&format!("SHOW CREATE TABLE {name}"), ()).await;
-            for (_, definition) in
-                self.granted(shown, &format!("SELECT ON {name}"))?.unwrap_or_default()
-            {
-                let cascades = definition.lines().filter_map(cascading_constraint);
-                found.extend(
-                    cascades.map(|constraint| (table.name.name.clone(), constraint.to_owned())),
-                );
-            }
-        }
-        Ok(found)
-    }
-
     async fn tables(&mut self, tables: &[Arc<SourceTable>]) -> Result<()> {
         let server = self.server;
         let database = (&server.database,);
@@ -198,15 +171,15 @@ impl Check<'_> {
             self.refuse(format!("the source shows no database {name}"), fix);
         }
         let by_name: BTreeMap<_, _> = tables.iter().map(|t| (&t.name.name, &t.name)).collect();
-        for (name, constraint) in self.unlogged_cascades(tables).await? {
-            let Some(table) = by_name.get(&name) else { continue };
-            self.refuse(
-                format!(
-                    "table {table}: its foreign key {constraint} cascades, and the source does not \
-                     log the rows that a cascade changes"
-                ),
-                format!("make it ON DELETE RESTRICT ON UPDATE RESTRICT, or add {name:?} to `skip`"),
-            );
+        let cascades =
+            self.granted(log::unlogged_cascades(server, tables).await, "SELECT ON *.*")?;
+        for parent in cascades.iter().flatten().map(|key| &key.parent) {
+            if parent.schema != server.database && self.is_left_out(&parent.schema) {
+                let cause = format!(
+                    "changes to table {parent} cascade to ours, but the source leaves them out of its binlog"
+                );
+                self.refuse(cause, "restart the server without binlog-do-db and binlog-ignore-db");
+            }
         }
         for row in server.query(UNUSUAL_TABLES, database).await? {
             let (name, engine, is_versioned): (String, String, bool) = row;
@@ -233,12 +206,4 @@ impl Check<'_> {
         }
         Ok(())
     }
-}
-
-/// Takes a line of SHOW CREATE TABLE.
-fn cascading_constraint(line: &str) -> Option<&str> {
-    let (name, rest) =
-        line.trim_start().strip_prefix("CONSTRAINT ")?.split_once(" FOREIGN KEY (")?;
-    let (_, rules) = rest.rsplit_once(')')?;
-    (rules.contains("CASCADE") || rules.contains("SET NULL")).then(|| name.trim_matches('`'))
 }

@@ -1,7 +1,11 @@
 //! What the server's errors mean.
 
-use rowferry_model::Error;
 use rowferry_model::error::COPY_ALL_AFRESH;
+use rowferry_model::{Error, ErrorKind};
+
+pub(super) fn is_missing_table(error: &Error) -> bool {
+    error.cause.ends_with("(error 1146)")
+}
 
 pub(super) fn classify(code: u16, message: &str) -> Error {
     let cause = format!("the source says: {message} (error {code})");
@@ -18,7 +22,7 @@ pub(super) fn classify(code: u16, message: &str) -> Error {
             Error::retry(cause)
         }
         // A table changed under a scan. The next look at the catalogue says how.
-        1054 | 1146 | 1412 | 1615 => Error::retry(cause),
+        1054 | 1146 | 1412 | 1615 => Error::new(ErrorKind::Replan, cause),
         1236 => {
             Error::halt(format!("the binlog cannot be read on: {cause}")).with_fix(COPY_ALL_AFRESH)
         }

@@ -9,6 +9,8 @@ mod domains;
 mod errors;
 mod gtid;
 mod history;
+mod imprint;
+mod key_sql;
 mod lock;
 mod log;
 mod login;
@@ -20,15 +22,16 @@ mod split_sql;
 mod temporal;
 mod types;
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use rowferry_config::Endpoint;
-use rowferry_model::Result;
 use rowferry_model::error::Findings;
-use rowferry_model::log::{History, Lock, Log, LogReader, Position, Subscription};
+use rowferry_model::log::{History, Imprint, Lock, Log, LogReader, Position, Review, Subscription};
 use rowferry_model::scan::{Isolation, Scanner, Source};
-use rowferry_model::schema::SourceTable;
+use rowferry_model::schema::{SourceTable, TableName};
+use rowferry_model::{ErrorKind, Result};
 
 use self::position::BinlogPosition;
 use self::server::Server;
@@ -36,11 +39,17 @@ use self::server::Server;
 /// One database on one server.
 pub(crate) struct Mysql {
     server: Arc<Server>,
+    /// As the catalogue was last read.
+    columns: Mutex<BTreeMap<TableName, BTreeSet<String>>>,
 }
 
 impl Mysql {
     pub(crate) async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        Ok(Self { server: Arc::new(Server::connect(endpoint).await?) })
+        Ok(Self { server: Arc::new(Server::connect(endpoint).await?), columns: Mutex::default() })
+    }
+
+    fn columns(&self) -> MutexGuard<'_, BTreeMap<TableName, BTreeSet<String>>> {
+        self.columns.lock().expect("nothing panics while it holds these")
     }
 }
 
@@ -51,7 +60,11 @@ impl Source for Mysql {
     }
 
     async fn tables(&self) -> Result<Vec<SourceTable>> {
-        catalog::tables(&self.server).await
+        let tables = catalog::tables(&self.server).await?;
+        let names =
+            |table: &SourceTable| table.columns.iter().map(|column| column.name.clone()).collect();
+        *self.columns() = tables.iter().map(|table| (table.name.clone(), names(table))).collect();
+        Ok(tables)
     }
 
     async fn scanners(&self, most: usize, isolation: Isolation) -> Result<Vec<Box<dyn Scanner>>> {
@@ -68,6 +81,25 @@ impl Log for Mysql {
 
     fn shows_ddl(&self) -> bool {
         true
+    }
+
+    async fn review(
+        &self,
+        table: &SourceTable,
+        _: &BTreeSet<String>,
+        earlier: Option<&Imprint>,
+    ) -> Result<Review> {
+        Ok(imprint::renew(self.columns().get(&table.name).cloned().unwrap_or_default(), earlier))
+    }
+
+    async fn is_dropped(&self, table: &TableName) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} LIMIT 0", server::quote_table(table));
+        match self.server.query::<u8>(&sql, ()).await {
+            Err(error) if error.kind == ErrorKind::Config => Ok(false),
+            Err(error) if errors::is_missing_table(&error) => Ok(true),
+            // A view has its name, or it is back already, as the log will show.
+            outcome => outcome.map(|_| true),
+        }
     }
 
     async fn lock(&self, pipeline: &str) -> Result<Box<dyn Lock>> {

@@ -39,7 +39,7 @@ pub(super) struct Reading {
     pub(super) kind: MysqlType,
     pub(super) charset: Charset,
     read_as: Option<Type>,
-    in_key: bool,
+    pub(super) in_key: bool,
     /// MariaDB logs a negative zero that SELECT gives as zero.
     has_one_zero: bool,
 }
@@ -62,6 +62,12 @@ impl Reading {
             });
         }
         Ok(readings)
+    }
+
+    /// For a column that is only compared, and whose character set is not known.
+    pub(super) fn raw(slot: usize, kind: MysqlType) -> Self {
+        let read_as = (kind.kind() == Type::Text).then_some(Type::Bytes);
+        Self { slot, kind, charset: Charset::Utf8, read_as, in_key: true, has_one_zero: false }
     }
 
     /// Sets the cell in the last row of `out`.

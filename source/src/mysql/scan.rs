@@ -7,12 +7,13 @@ use futures_util::future::try_join_all;
 use mysql_common::constants::ColumnType;
 use mysql_common::row::Row;
 use rowferry_model::scan::{Bound, Cursor, Isolation, Scan, Scanner, Split};
-use rowferry_model::{Error, Result, Rows, Value};
+use rowferry_model::{Error, ErrorKind, Result, Rows, Value};
 
 use super::conn::Conn;
+use super::key_sql::select_by_keys;
 use super::reading::{Reading, Scratch, Stored};
 use super::server::{Server, quote};
-use super::split_sql::{bound_from, select_bound, select_split};
+use super::split_sql::{Sql, bound_from, select_bound, select_split};
 use super::temporal::{DateTime, clock_micros};
 use super::types::{MysqlType, bit_value};
 use crate::lock::Ping;
@@ -52,6 +53,13 @@ struct MysqlScanner {
 }
 
 impl MysqlScanner {
+    async fn start<'a>(&'a mut self, scan: &Scan, sql: Sql) -> Result<Box<dyn Cursor + 'a>> {
+        let readings = Reading::all(&self.server, &scan.columns, &scan.split_key).await?;
+        let sent = within(READ_TIMEOUT, self.conn.execute(&sql.text, &sql.params)).await?;
+        let columns = readings.into_iter().zip(sent.iter().map(|column| column.column_type()));
+        Ok(Box::new(MysqlCursor { scanner: self, columns: columns.collect(), has_ended: false }))
+    }
+
     async fn probe(
         &mut self,
         scan: &Scan,
@@ -94,11 +102,11 @@ impl Scanner for MysqlScanner {
     }
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
-        let readings = Reading::all(&self.server, &scan.columns, &scan.split_key).await?;
-        let sql = select_split(self.server.flavor, scan, split)?;
-        let sent = within(READ_TIMEOUT, self.conn.execute(&sql.text, &sql.params)).await?;
-        let columns = readings.into_iter().zip(sent.iter().map(|column| column.column_type()));
-        Ok(Box::new(MysqlCursor { scanner: self, columns: columns.collect(), has_ended: false }))
+        self.start(scan, select_split(self.server.flavor, scan, split)?).await
+    }
+
+    async fn look_up<'a>(&'a mut self, scan: &Scan, keys: &Rows) -> Result<Box<dyn Cursor + 'a>> {
+        self.start(scan, select_by_keys(self.server.flavor, scan, keys)?).await
     }
 }
 
@@ -213,7 +221,7 @@ fn decode<'a>(kind: MysqlType, sent_as: ColumnType, row: &mut Input<'a>) -> Resu
 
 #[cold]
 fn retyped() -> Error {
-    Error::halt("a column's type changed during the copy")
+    Error::new(ErrorKind::Replan, "a column's type changed while we read it")
 }
 
 fn time_of_day([hours, minutes, seconds, micros @ ..]: [u8; 7]) -> i64 {

@@ -115,7 +115,7 @@ fn enum_condition(flavor: Flavor, name: &str, operator: &str, bound: u64, labels
 }
 
 /// As text, a time such as 502:02:02 would be taken for a date.
-fn time_param(micros: i64) -> Wire {
+pub(super) fn time_param(micros: i64) -> Wire {
     let (seconds, fraction) =
         (micros.unsigned_abs() / 1_000_000, micros.unsigned_abs() % 1_000_000);
     let [hours, minutes, whole] =
@@ -128,7 +128,7 @@ fn damaged_bound() -> Error {
 }
 
 impl Sql {
-    fn select(flavor: Flavor, expressions: &[String], scan: &Scan) -> Self {
+    pub(super) fn select(flavor: Flavor, expressions: &[String], scan: &Scan) -> Self {
         let relation = match &scan.relation {
             Relation::Table(name) => quote_table(name),
             Relation::Query(query) => format!("({query}\n) AS scanned"),

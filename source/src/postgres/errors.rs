@@ -1,6 +1,6 @@
 //! What the server's errors mean.
 
-use rowferry_model::Error;
+use rowferry_model::{Error, ErrorKind};
 
 /// Takes an error message's fields. Its detail and context are left out: they may hold row values.
 pub(super) fn classify(fields: &[u8]) -> Error {
@@ -18,7 +18,7 @@ pub(super) fn classify(fields: &[u8]) -> Error {
         // In use, or a lock was not to be had.
         (_, "55006" | "55P03") => Error::retry(cause),
         // A table changed under a query. The next look at the catalogue says how.
-        (_, "42P01" | "42703" | "42883" | "3F000") => Error::retry(cause),
+        (_, "42P01" | "42703" | "42883" | "3F000") => Error::new(ErrorKind::Replan, cause),
         _ => Error::halt(cause),
     }
 }

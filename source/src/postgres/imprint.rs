@@ -4,15 +4,15 @@
 //! are ids and versions that a change and its undoing do not restore, so it does not matter when,
 //! or how often, they are compared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rowferry_model::error::COPY_TABLE_AFRESH;
-use rowferry_model::log::Imprint;
+use rowferry_model::log::{Imprint, Review};
 use rowferry_model::schema::SourceTable;
 use rowferry_model::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{Catalog, Part, Table};
+use super::catalog::{Attribute, Catalog, Part, Table};
 use super::position::{self, Lsn};
 use super::publication::Membership;
 use super::server::Server;
@@ -27,6 +27,9 @@ pub(super) struct Record {
     meanings: BTreeMap<String, String>,
     /// The table and its partitions, by id.
     pub(super) parts: BTreeMap<u32, PartRecord>,
+    /// The highest number of any column, replicated or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_column: Option<i16>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,6 +88,7 @@ impl Record {
             columns,
             meanings,
             parts,
+            last_column: table.columns.last().map(|column| column.number),
         })
     }
 
@@ -94,6 +98,36 @@ impl Record {
 
     fn is_via_root(&self) -> bool {
         self.membership.as_ref().is_some_and(|membership| membership.is_via_root)
+    }
+
+    /// Notes from where each column and partition is trusted. Gives what has brought rows unseen.
+    async fn go_on_from(
+        &mut self,
+        earlier: &Self,
+        server: &Server,
+        table: &Table,
+    ) -> Result<Option<String>> {
+        for (name, column) in &mut self.columns {
+            column.since = match earlier.columns.get(name) {
+                Some(before) => before.since,
+                None => position::end(server).await?,
+            };
+        }
+        for leaf in table.leaves() {
+            let since = match earlier.parts.get(&leaf.id) {
+                Some(before) => Some(before.since),
+                None if leaf.file == leaf.id && is_born_in(table, leaf, earlier) => continue,
+                None if leaf.file != leaf.id && self.is_via_root() => {
+                    return Ok(Some("a partition was truncated or rewritten".into()));
+                }
+                None => empty_at(server, leaf).await?,
+            };
+            let Some(since) = since else {
+                return Ok(Some(format!("the partition {} came with rows", leaf.name)));
+            };
+            self.parts.entry(leaf.id).and_modify(|part| part.since = since);
+        }
+        Ok(None)
     }
 
     /// What has happened since `earlier` to what was there then, if it may have changed rows.
@@ -154,44 +188,50 @@ pub(super) fn is_same_type(a: u32, b: u32) -> bool {
     a == b || [a, b].iter().all(|id| [TEXT, VARCHAR].contains(id))
 }
 
-/// Gives the table's imprint now, or halts if its rows may have changed unseen since `earlier`.
 pub(super) async fn renew(
     server: &Server,
     catalog: &Catalog,
     wanted: &SourceTable,
     earlier: Option<&Imprint>,
-) -> Result<Imprint> {
+) -> Result<Review> {
     let table = catalog.table(&wanted.name)?;
-    let mut record = Record::new(catalog, table, wanted)?;
+    let (mut record, mut review) = (Record::new(catalog, table, wanted)?, Review::default());
     if let Some(earlier) = earlier.map(Record::of).transpose()? {
-        let halt = |change: String| {
-            Error::halt(format!("table {}: {change}, which rowferry cannot follow yet", table.name))
-                .with_fix(COPY_TABLE_AFRESH)
+        review.unseen_change = match record.unseen_change(&earlier, table) {
+            None => record.go_on_from(&earlier, server, table).await?,
+            change => change,
         };
-        if let Some(change) = record.unseen_change(&earlier, table) {
-            return Err(halt(change));
-        }
-        for (name, column) in &mut record.columns {
-            column.since = match earlier.columns.get(name) {
-                Some(before) => before.since,
-                None => position::end(server).await?,
-            };
-        }
-        for leaf in table.leaves() {
-            let since = match earlier.parts.get(&leaf.id) {
-                Some(before) => before.since,
-                None if leaf.file == leaf.id && is_born_in(table, leaf, &earlier) => continue,
-                None if leaf.file != leaf.id && record.is_via_root() => {
-                    return Err(halt("a partition was truncated or rewritten".into()));
-                }
-                None => empty_at(server, leaf)
-                    .await?
-                    .ok_or_else(|| halt(format!("the partition {} came with rows", leaf.name)))?,
-            };
-            record.parts.entry(leaf.id).and_modify(|part| part.since = since);
+        if review.unseen_change.is_none() {
+            review.new_columns = born_empty(server, table, &earlier).await?;
         }
     }
-    Ok(Imprint(serde_json::to_string(&record).expect("its keys are strings and numbers")))
+    let imprint =
+        Imprint(serde_json::to_string(&record).expect("its keys are strings and numbers"));
+    Ok(Review { imprint: Some(imprint), ..review })
+}
+
+/// The columns added since `earlier` that were NULL in every row. A default either rewrites the
+/// table, or is kept beside the column until something does.
+async fn born_empty(server: &Server, table: &Table, earlier: &Record) -> Result<BTreeSet<String>> {
+    let is_new = |column: &&Attribute| {
+        earlier.last_column.is_some_and(|last| column.number > last) && column.generated.is_empty()
+    };
+    let mut names =
+        BTreeSet::from_iter(table.columns.iter().filter(is_new).map(|column| column.name.clone()));
+    if !names.is_empty() {
+        let files =
+            Vec::from_iter(table.leaves().map(|leaf| {
+                earlier.parts.get(&leaf.id).map_or(leaf.id, |part| part.file).to_string()
+            }));
+        let sql = format!(
+            "ARRAY(SELECT attname FROM unnest({}, '{{{}}}'::oid[]) AS leaf (id, file) JOIN pg_class AS c ON c.oid = id \
+             JOIN pg_attribute ON attrelid = id WHERE atthasmissing OR relfilenode <> file)",
+            table.leaf_ids(u32::MAX),
+            files.join(",")
+        );
+        names = &names - &server.value(&sql, &[]).await?;
+    }
+    Ok(names)
 }
 
 /// Whether the new partition has belonged to the table all its life, so that the log has every row.

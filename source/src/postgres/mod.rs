@@ -9,6 +9,7 @@ mod conn;
 mod decode;
 mod errors;
 mod imprint;
+mod key_text;
 mod lock;
 mod log;
 mod login;
@@ -29,7 +30,7 @@ use async_trait::async_trait;
 use rowferry_config::Endpoint;
 use rowferry_model::error::Findings;
 use rowferry_model::log::{
-    History, Imprint, Lock, Log, LogReader, NewTables, Position, Subscription,
+    History, Imprint, Lock, Log, LogReader, NewTables, Position, Review, Subscription,
 };
 use rowferry_model::scan::{Isolation, Scanner, Source};
 use rowferry_model::schema::SourceTable;
@@ -94,10 +95,10 @@ impl Log for Postgres {
         table: &SourceTable,
         key: &BTreeSet<String>,
         earlier: Option<&Imprint>,
-    ) -> Result<Option<Imprint>> {
+    ) -> Result<Review> {
         let catalog = self.server.catalog();
-        let imprint = imprint::renew(&self.server, &catalog, table, earlier).await?;
-        check::identity_covers(&self.server, &catalog, table, key).map(|()| Some(imprint))
+        let review = imprint::renew(&self.server, &catalog, table, earlier).await?;
+        check::identity_covers(&self.server, &catalog, table, key).map(|()| review)
     }
 
     async fn provide(&self, tables: &[Arc<SourceTable>], new: NewTables) -> Result<bool> {

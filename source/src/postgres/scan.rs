@@ -88,7 +88,6 @@ impl Scanner for PostgresScanner {
 
     async fn read<'a>(&'a mut self, scan: &Scan, split: &Split) -> Result<Box<dyn Cursor + 'a>> {
         let table = table_of(&self.catalog, scan)?;
-        let readings = Reading::all(&self.catalog, table, &scan.columns)?;
         let sql = ScanSql::new(&self.catalog, table, scan)?;
         let (condition, bounds) = match (paged(table, scan), split) {
             (Some(table), Split::Range { after, through }) => {
@@ -96,7 +95,26 @@ impl Scanner for PostgresScanner {
             }
             _ => (sql.condition(split)?, Vec::new()),
         };
-        let mut sql = sql.copy_where(&condition);
+        self.start(scan, &condition, &bounds).await
+    }
+
+    async fn look_up<'a>(&'a mut self, scan: &Scan, keys: &Rows) -> Result<Box<dyn Cursor + 'a>> {
+        let condition =
+            ScanSql::new(&self.catalog, table_of(&self.catalog, scan)?, scan)?.any_of(keys);
+        self.start(scan, &condition, &[]).await
+    }
+}
+
+impl PostgresScanner {
+    async fn start<'a>(
+        &'a mut self,
+        scan: &Scan,
+        condition: &str,
+        bounds: &[PageBound],
+    ) -> Result<Box<dyn Cursor + 'a>> {
+        let table = table_of(&self.catalog, scan)?;
+        let readings = Reading::all(&self.catalog, table, &scan.columns)?;
+        let mut sql = ScanSql::new(&self.catalog, table, scan)?.copy_where(condition);
         if let Some(table) = table {
             // Before, for a long split's first rows; and after, under the lock that the COPY took.
             let files: String =

@@ -81,8 +81,7 @@ pub(super) async fn problem(
         }
         _ => return Ok(None),
     };
-    let also = slot.map_or(String::new(), |_| format!(", after {drop_it}"));
-    Ok(Some(Error::halt(cause).with_fix(format!("{COPY_ALL_AFRESH}{also}"))))
+    Ok(Some(Error::halt(cause).with_fix(COPY_ALL_AFRESH)))
 }
 
 /// Gives whether it made one. The checks have refused a missing or lost slot that any table needs.

@@ -4,10 +4,11 @@
 //! text, which reads back exactly. COPY takes no parameters, so it goes in as a quoted literal.
 
 use rowferry_model::scan::{Bound, Relation, Scan, Split};
-use rowferry_model::schema::{Column, KeyPart};
-use rowferry_model::{Error, Result};
+use rowferry_model::schema::{Column, KeyPart, Type};
+use rowferry_model::{Error, Result, Rows, Value};
 
 use super::catalog::{Catalog, Table};
+use super::key_text::key_text;
 use super::server::{literal, quote};
 use super::types::Ordering;
 
@@ -98,6 +99,30 @@ impl<'a> ScanSql<'a> {
             Split::Range { after, through } => self.range(after.as_ref(), through.as_ref()),
             Split::Nulls => Ok(format!("NOT ({})", self.none_null())),
         }
+    }
+
+    /// For the rows whose key begins with one of `keys`.
+    pub(super) fn any_of(&self, keys: &Rows) -> String {
+        let is_row = |row: usize| {
+            let is_equal = |(at, (part, own)): (usize, (&Comparand, &KeyPart))| {
+                let value = match keys.get(row, at) {
+                    // Text of an SQL_ASCII database, which no literal of ours can hold.
+                    Value::Bytes(stored)
+                        if own.column.kind != Some(Type::Bytes)
+                            && str::from_utf8(stored).is_err() =>
+                    {
+                        let hex = literal(&key_text(Value::Bytes(stored), &Type::Bytes));
+                        format!("convert_from({hex}, 'SQL_ASCII'){}", part.cast)
+                    }
+                    value => part
+                        .value(&key_text(value, own.column.kind.as_ref().unwrap_or(&Type::Text))),
+                };
+                format!(" AND {} {} {value}", part.column(), part.operator("="))
+            };
+            let parts = self.key.iter().zip(&self.scan.split_key).enumerate().take(keys.width());
+            format!(" OR true{}", parts.map(is_equal).collect::<String>())
+        };
+        format!("false{}", (0..keys.len()).map(is_row).collect::<String>())
     }
 
     pub(super) fn copy_where(&self, condition: &str) -> String {

@@ -50,6 +50,7 @@ fn a_partition_or_namesake_that_is_there_for_a_moment_leaves_no_rows() {
     rig.source().fill("t", 0..250_000, "n, repeat('x', 200)");
     rig.source().fill("_t_new", 1_000_000..1_250_000, "n, repeat('y', 200)");
     rig.configure("[snapshot]\nworkers = 1");
+    rig.set_first("schema_changes = 'halt'");
     for (change, undoing) in [
         ("ALTER TABLE t ATTACH PARTITION _t_new DEFAULT", "ALTER TABLE t DETACH PARTITION _t_new"),
         (
@@ -61,7 +62,7 @@ fn a_partition_or_namesake_that_is_there_for_a_moment_leaves_no_rows() {
         let daemon = rig.spawn("run");
         until_copied_more_than(&rig, copied);
         rig.sql(change);
-        daemon.finish().expect(65, &["while we read it"]);
+        daemon.finish().expect(65, &["schema_changes"]);
         rig.sql(undoing);
     }
     rig.catch_up();

@@ -3,7 +3,7 @@
 use rowferry_tests::rig::Rig;
 
 use super::rig;
-use crate::{apply_fixes, copy_afresh, numbered_table};
+use crate::{apply_fixes, catch_up_since, numbered_table};
 
 const PARTITIONED: &str = "CREATE TABLE p (id int PRIMARY KEY, region text NOT NULL, v int) PARTITION BY RANGE (id);
     CREATE TABLE p0 PARTITION OF p FOR VALUES FROM (0) TO (10); INSERT INTO p VALUES (1, 'a', 1), (2, 'b', 2)";
@@ -38,9 +38,8 @@ fn our_own_holds_just_the_selected_tables() {
     assert_eq!(published(&rig), [["b"], ["c"]]);
 
     rig.admin(&format!("DROP PUBLICATION {}; DELETE FROM b WHERE id = 0", rig.name));
-    rig.rowferry("run").expect(65, &["table public.b: its publication was dropped"]);
     rig.configure("");
-    assert_eq!(copy_afresh(&rig), 5);
+    assert_eq!(catch_up_since(&rig, "b afresh, since its publication was dropped"), 5);
 }
 
 #[test]
@@ -109,18 +108,17 @@ fn an_administrator_s_of_everything_brings_new_tables_and_partitions() {
         );
         assert_eq!(rig.assert_converges(), 5);
         rig.sql("TRUNCATE p1");
-        daemon.finish().expect(65, &["table public.p: ", "cannot follow yet"]);
-        assert_eq!(copy_afresh(&rig), 3);
+        assert_eq!(rig.assert_converges(), 3);
+        daemon.terminate();
 
         // No look at the catalogue ever sees this one.
         rig.sql("CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (21, 'd', 4)");
         rig.sql("DROP TABLE p2");
         if via_root {
-            rig.rowferry("run").expect(65, &["a partition was made, filled, and dropped"]);
-            copy_afresh(&rig);
+            catch_up_since(&rig, "a partition was made, filled, and dropped");
             rig.sql("CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (21, 'd', 4)");
             rig.sql("TRUNCATE p2");
-            rig.rowferry("run").expect(65, &["a partition was truncated"]);
+            catch_up_since(&rig, "a partition was truncated");
         } else {
             rig.catch_up();
             assert_eq!(rig.reader().assert_all_equal(), 3);
@@ -176,7 +174,7 @@ fn a_table_that_we_accept_can_still_be_updated_by_its_application() {
 }
 
 #[test]
-fn an_enum_label_that_no_look_at_the_catalogue_saw_halts() {
+fn an_enum_label_that_no_look_at_the_catalogue_saw_is_noticed() {
     let rig = rig("passing_label");
     rig.sql("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, v mood[])");
     rig.catch_up();
@@ -187,6 +185,5 @@ fn an_enum_label_that_no_look_at_the_catalogue_saw_halts() {
     ] {
         rig.sql(step);
     }
-    rig.rowferry("run").expect(65, &["an enum's label was added, used and renamed"]);
-    assert_eq!(copy_afresh(&rig), 1);
+    assert_eq!(catch_up_since(&rig, "an enum's label was added, used and renamed"), 1);
 }

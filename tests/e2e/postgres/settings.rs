@@ -57,7 +57,7 @@ fn the_database_s_defaults_have_no_effect() {
         "quote_all_identifiers = on",
         "statement_timeout = 1",
         "lock_timeout = 1",
-        "idle_session_timeout = 300",
+        "idle_session_timeout = 900",
         "wal_sender_timeout = 100",
         "default_transaction_read_only = on",
         "default_transaction_isolation = serializable",

@@ -79,6 +79,9 @@ fn a_slot_that_is_gone_or_made_again_halts() {
     rig.rowferry("run").expect(65, &["is gone", "recopy"]);
     rig.admin(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", rig.name));
     rig.rowferry("run").expect(65, &["is ahead of our checkpoint", "recopy"]);
+    assert_eq!(crate::recopy(&rig), 2);
+    drop_slot(&rig);
+    assert_eq!(crate::recopy(&rig), 2);
 
     // A new state does not take over a slot that may be another pipeline's.
     std::fs::remove_dir_all(rig.path("state")).unwrap();
@@ -143,6 +146,10 @@ fn a_slot_that_outgrew_its_cap_halts() {
         slot(&rig, "wal_status") == "lost"
     });
     rig.rowferry("run").expect(65, &["removed WAL that we had not read", "recopy"]);
+    rig.admin("ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'");
+    rig.admin("SELECT pg_reload_conf()");
+    rig.rowferry("recopy --all").expect(0, &[]);
+    rig.reader().assert_equal("t", "t");
 }
 
 #[test]

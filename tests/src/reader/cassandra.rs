@@ -56,12 +56,15 @@ impl<'a> Tables<'a> {
         target: &'a cassandra::Client,
         keyspace: &str,
         table: &str,
+        has_other_columns: bool,
     ) -> Self {
         let columns = match source.dialect {
             Dialect::Postgres => postgres::expectations(source, relation),
             _ => mysql::expectations(source, relation),
         };
-        let found: BTreeSet<_> = target.columns(keyspace, table).into_iter().map(|c| c.0).collect();
+        let mut found: BTreeSet<_> =
+            target.columns(keyspace, table).into_iter().map(|c| c.0).collect();
+        found.retain(|name| !has_other_columns || columns.iter().any(|c| c.column == *name));
         assert_eq!(found, columns.iter().map(|c| c.column.clone()).collect(), "columns of {table}");
         Self {
             relation: relation.into(),

@@ -30,6 +30,8 @@ pub(super) struct Tables<'a> {
     key: Vec<usize>,
     target: &'a hbase::Client,
     table: String,
+    /// Their cells keep a row in being, so its marker may be missing.
+    has_other_columns: bool,
 }
 
 impl<'a> Tables<'a> {
@@ -40,6 +42,7 @@ impl<'a> Tables<'a> {
         target: &'a hbase::Client,
         namespace: &str,
         table: &str,
+        has_other_columns: bool,
     ) -> Self {
         let (columns, key) = match source.dialect {
             Dialect::Postgres => {
@@ -55,6 +58,7 @@ impl<'a> Tables<'a> {
             columns,
             key,
             target,
+            has_other_columns,
             table: format!("{namespace}:{table}"),
         }
     }
@@ -85,7 +89,9 @@ impl<'a> Tables<'a> {
         };
         let mut cells = vec![Some(Vec::from_iter(self.key.iter().enumerate().map(part)).join("_"))];
         cells.extend(self.values().map(|(at, _)| texts[at].take()));
-        cells.push(cells[1..].iter().all(Option::is_none).then(String::new));
+        cells.push(
+            (!self.has_other_columns && cells[1..].iter().all(Option::is_none)).then(String::new),
+        );
         cells
     }
 
@@ -103,8 +109,12 @@ impl<'a> Tables<'a> {
                 _ => text,
             })
         }));
-        cells.push(take(""));
-        assert!(stored.is_empty(), "{} has a cell too many: {stored:?}", self.table);
+        cells.push(take("").filter(|_| !self.has_other_columns));
+        assert!(
+            self.has_other_columns || stored.is_empty(),
+            "{} has a cell too many: {stored:?}",
+            self.table
+        );
         cells
     }
 }

@@ -33,12 +33,13 @@ pub struct Reader<'a, T> {
     source: Client,
     target: &'a T,
     space: &'a str,
+    has_other_columns: bool,
 }
 
 impl<'a, T: Target> Reader<'a, T> {
-    pub fn new(mut source: Client, target: &'a T, space: &'a str) -> Self {
+    pub fn new(mut source: Client, target: &'a T, space: &'a str, has_other_columns: bool) -> Self {
         source.run(source.dialect.pick(mysql::SETTINGS, postgres::SETTINGS));
-        Self { source, target, space }
+        Self { source, target, space, has_other_columns }
     }
 
     /// Fails unless the target holds what the database says it should, and gives the row count.
@@ -69,13 +70,13 @@ impl<'a, T: Target> Reader<'a, T> {
     }
 
     fn compare(&mut self, relation: &str, table: &str) -> u64 {
-        let (source, space) = (&mut self.source, self.space);
+        let (source, space, has_others) = (&mut self.source, self.space, self.has_other_columns);
         let pair: Box<dyn Pair> = match self.target.stored() {
             Stored::Cassandra(target) => {
-                Box::new(cassandra::Tables::new(source, relation, target, space, table))
+                Box::new(cassandra::Tables::new(source, relation, target, space, table, has_others))
             }
             Stored::Hbase(target) => {
-                Box::new(hbase::Tables::new(source, relation, target, space, table))
+                Box::new(hbase::Tables::new(source, relation, target, space, table, has_others))
             }
         };
 

@@ -47,10 +47,11 @@ impl CellPlace<'_> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Cell {
-    pub(super) row: Bytes,
-    pub(super) qualifier: Bytes,
-    pub(super) value: Bytes,
+pub(crate) struct Cell {
+    pub(crate) row: Bytes,
+    pub(crate) qualifier: Bytes,
+    pub(crate) millis: i64,
+    pub(crate) value: Bytes,
 }
 
 pub(super) fn read_block(mut block: Bytes) -> Result<Vec<Cell>> {
@@ -67,8 +68,13 @@ fn read(block: &mut Bytes) -> Option<Cell> {
     let row = take(&mut key, row_length.into())?;
     let family_length = key.try_get_u8().ok()?;
     take(&mut key, family_length.into())?;
-    key.truncate(key.len().checked_sub(8 + 1)?);
-    Some(Cell { row, qualifier: key, value: take(&mut cell, value_length as usize)? })
+    let qualifier = key.split_to(key.len().checked_sub(8 + 1)?);
+    Some(Cell {
+        row,
+        qualifier,
+        millis: key.get_i64(),
+        value: take(&mut cell, value_length as usize)?,
+    })
 }
 
 pub(super) fn take(bytes: &mut Bytes, count: usize) -> Option<Bytes> {
@@ -85,7 +91,12 @@ mod tests {
         let place = CellPlace { row: b"row", family: b"cf", millis: 7 };
         (0..2).for_each(|_| place.write(CellKind::Put, b"name", b"value", &mut block));
         assert_eq!(block.len(), 2 * (CELL_OVERHEAD + 14));
-        let cell = || Cell { row: "row".into(), qualifier: "name".into(), value: "value".into() };
+        let cell = || Cell {
+            row: "row".into(),
+            qualifier: "name".into(),
+            millis: 7,
+            value: "value".into(),
+        };
         assert_eq!(read_block(block.clone().into()), Ok(vec![cell(), cell()]));
         for end in (1..block.len()).filter(|end| end * 2 != block.len()) {
             assert_eq!(read_block(block[..end].to_vec().into()), Err(malformed()));

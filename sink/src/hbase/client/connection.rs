@@ -23,7 +23,7 @@ use super::{cell, proto, sasl};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The server is told, and drops a call that has queued for longer.
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Stands for a call's id when the server gives up on the connection.
 const FATAL: u32 = u32::MAX;

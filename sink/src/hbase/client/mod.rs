@@ -25,11 +25,13 @@ use rowferry_model::Result;
 
 use self::cached::Cached;
 pub(crate) use self::cell::{CELL_OVERHEAD, CellKind, CellPlace};
+pub(crate) use self::connection::CALL_TIMEOUT;
 use self::connection::{Body, Connection, Service};
 use self::errors::Fault;
 pub(crate) use self::multi::{Durability, MutationKind, Mutations, RowWrites, Unwritten};
 pub(crate) use self::regions::{Table, disabled};
 use self::registry::Directory;
+pub(crate) use self::scan::RangeScan;
 pub(crate) use self::wire::MAX_FRAME_BYTES;
 
 type Connections = HashMap<(Host, Service), Arc<Cached<Connection>>>;

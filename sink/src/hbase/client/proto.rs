@@ -233,10 +233,10 @@ pub(crate) struct Scan {
     pub(crate) start_row: Vec<u8>,
     #[prost(bytes, tag = "4")]
     pub(crate) stop_row: Vec<u8>,
-    #[prost(message, optional, tag = "5")]
-    pub(crate) filter: Option<Pair>,
     #[prost(bool, required, tag = "8")]
     pub(crate) cache_blocks: bool,
+    #[prost(uint64, tag = "10")]
+    pub(crate) max_result_size: u64,
 }
 
 #[derive(Clone, Message)]

@@ -24,6 +24,7 @@ const REST_FACTOR: u32 = 4;
 const DISABLED: i32 = 1;
 const DISABLING: i32 = 2;
 
+#[derive(Clone)]
 pub(super) struct Region {
     pub(super) name: Bytes,
     pub(super) server: Host,
@@ -57,6 +58,10 @@ pub(super) struct RegionMap {
 }
 
 impl RegionMap {
+    pub(super) fn all(&self) -> &[Region] {
+        &self.regions
+    }
+
     pub(super) fn locate(&self, row: &[u8]) -> Result<&Region> {
         let after = self.regions.partition_point(|region| *region.start <= *row);
         self.regions[..after].last().filter(|region| region.holds(row)).ok_or_else(|| {
@@ -118,16 +123,11 @@ impl Table {
                 directory.meta.clone().ok_or_else(|| outage("hbase:meta is on no server"))?;
             let meta =
                 Region { name: META_REGION.into(), server, start: Vec::new(), end: Vec::new() };
-            let scan = proto::Scan {
-                columns: vec![proto::Column { family: family.into() }],
-                start_row: start.into(),
-                // No table's name holds a space, so this is past ours and before every other.
-                stop_row: format!("{} ,,", self.full_name).into(),
-                filter: None,
-                cache_blocks: true,
-            };
-            let (mut scan, mut cells) = (RegionScan::new(&self.client, &meta, scan), Vec::new());
-            while let Some(page) = scan.next(META_PAGE_ROWS).await? {
+            // No table's name holds a space, so this is past ours and before every other.
+            let stop = format!("{} ,,", self.full_name);
+            let (mut scan, mut cells) =
+                (RegionScan::new(meta, family, start.as_bytes(), stop.as_bytes()), Vec::new());
+            while let Some(page) = scan.next(&self.client, META_PAGE_ROWS).await? {
                 cells.extend(page);
             }
             Ok(cells)

@@ -3,10 +3,9 @@
 use std::fmt::Write;
 use std::net::Ipv4Addr;
 
-use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::{Op, TableChanges};
 use rowferry_model::time::MICROS_PER_SECOND;
-use rowferry_model::{Error, Result, Rows, Value};
+use rowferry_model::{Result, Rows, Value};
 
 use super::decimal::write_decimal;
 use super::event::RowsEvent;
@@ -14,7 +13,7 @@ use super::inet::write_inet6;
 use super::inflate::{inflate_column, inflate_event};
 use super::json::{Element, write_element};
 use super::json_changes::write_changed_json;
-use super::table_map::LoggedColumn;
+use super::table_map::{Layout, LoggedColumn};
 use crate::mysql::reading::{Scratch, Stored};
 use crate::mysql::temporal::{DateTime, unpack_time};
 use crate::mysql::types::{MysqlType, bit_value};
@@ -47,13 +46,14 @@ struct JsonState<'a> {
 }
 
 impl Decoder {
-    /// Appends a row event's changes.
+    /// Appends a row event's changes. Of one that [`is_partial`], it reads only the key's columns.
     pub(super) fn rows(
         &mut self,
         event: &RowsEvent,
-        layout: &[LoggedColumn],
+        Layout { columns: layout, absent }: &Layout,
         out: &mut TableChanges,
     ) -> Result<()> {
+        let keys_only = is_partial(event, layout)?;
         const HAS_PARTIAL_VALUES: usize = 1;
         let mut body = Input(&event.body);
         if body.packed()? != layout.len() {
@@ -62,6 +62,12 @@ impl Decoder {
         let first = present_columns(&mut body, layout)?;
         let second =
             (event.op == Op::Update).then(|| present_columns(&mut body, layout)).transpose()?;
+        // An insert of nothing but defaults has no columns, and takes no bytes.
+        if first.is_empty() {
+            out.rows.push_row();
+            out.ops.push((event.op == Op::Insert).then_some(event.op).ok_or_else(malformed)?);
+            return Ok(());
+        }
         let inflated = event.is_compressed.then(|| inflate_event(body)).transpose()?;
         let mut body = inflated.as_deref().map_or(body, Input);
         let json_columns = || layout.iter().filter(|column| column.kind == MysqlType::Json).count();
@@ -70,12 +76,14 @@ impl Decoder {
         while !body.is_empty() {
             json.partial = &[];
             json.documents.fill(None);
-            self.row(&mut body, &first, &mut json, &mut out.rows)?;
+            self.row(&mut body, (&first, keys_only), &mut json, &mut out.rows)?;
+            absent.iter().for_each(|&slot| out.rows.set(slot, Value::Null));
             if let Some(second) = &second {
                 if event.has_json_changes && body.packed()? & HAS_PARTIAL_VALUES != 0 {
                     json.partial = body.take(json.documents.len().div_ceil(8))?;
                 }
-                self.row(&mut body, second, &mut json, &mut out.rows)?;
+                self.row(&mut body, (second, keys_only), &mut json, &mut out.rows)?;
+                absent.iter().for_each(|&slot| out.rows.set(slot, Value::Null));
             }
             out.ops.push(event.op);
         }
@@ -85,7 +93,7 @@ impl Decoder {
     fn row<'a>(
         &mut self,
         body: &mut Input<'a>,
-        columns: &[Present<'_>],
+        (columns, keys_only): (&[Present<'_>], bool),
         json: &mut JsonState<'a>,
         out: &mut Rows,
     ) -> Result<()> {
@@ -96,7 +104,7 @@ impl Decoder {
                 Value::Null.into()
             } else if column.kind == MysqlType::Json {
                 let value = body.prefixed(column.width)?;
-                if column.readings.is_empty() {
+                if column.readings.is_empty() || keys_only {
                     continue;
                 }
                 self.buffers.json(value, json_index, json)?
@@ -106,6 +114,7 @@ impl Decoder {
             column
                 .readings
                 .iter()
+                .filter(|reading| reading.in_key || !keys_only)
                 .for_each(|reading| reading.deliver(stored, &mut self.scratch, out));
         }
         Ok(())
@@ -225,6 +234,23 @@ impl Buffers {
 }
 
 /// The columns that one row image holds. Every column that we want must be among them.
+/// Whether an image lacks a column that we read, as under `binlog_row_image = MINIMAL`.
+pub(super) fn is_partial(event: &RowsEvent, layout: &[LoggedColumn]) -> Result<bool> {
+    let mut body = Input(&event.body);
+    body.packed()?;
+    for _ in 0..=usize::from(event.op == Op::Update) {
+        let bitmap = body.take(layout.len().div_ceil(8))?;
+        if layout
+            .iter()
+            .enumerate()
+            .any(|(at, column)| !bit(bitmap, at) && !column.readings.is_empty())
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn present_columns<'a>(
     body: &mut Input<'_>,
     layout: &'a [LoggedColumn],
@@ -234,16 +260,10 @@ fn present_columns<'a>(
     for (index, column) in layout.iter().enumerate() {
         if bit(bitmap, index) {
             present.push(Present { column, json_index });
-        } else if !column.readings.is_empty() {
-            return Err(Error::halt("a change was logged with a partial row image").with_fix(
-                format!(
-                    "stop applications from setting binlog_row_image; then {COPY_TABLE_AFRESH}"
-                ),
-            ));
         }
         json_index += usize::from(column.kind == MysqlType::Json);
     }
-    if present.is_empty() { Err(malformed()) } else { Ok(present) }
+    Ok(present)
 }
 
 /// A fraction's width in bytes, and its unit in microseconds.

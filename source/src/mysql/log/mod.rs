@@ -1,8 +1,11 @@
 //! Reads the binlog as a replica does: from the stream, through the gate, to the interpreter.
 
+mod alteration;
+mod cascades;
 mod decimal;
 mod decode;
 mod event;
+mod foreign_keys;
 mod gate;
 mod inet;
 mod inflate;
@@ -28,6 +31,7 @@ use rowferry_model::time::WallTime;
 use rowferry_model::{Error, ErrorKind, Result};
 
 use self::event::Event;
+pub(super) use self::foreign_keys::unlogged_cascades;
 use self::gate::{Ending, Gate, Held};
 use self::interpreter::Interpreter;
 use self::progress::{Here, Progress};
@@ -80,13 +84,15 @@ pub(super) async fn open(
     for entry in &subscription.tables {
         readings.push(Reading::all(server, &entry.table.columns, &entry.table.key).await?);
     }
+    let tables = Vec::from_iter(subscription.tables.iter().map(|entry| entry.table.clone()));
+    let scope = Scope::new(server, subscription, &unlogged_cascades(server, &tables).await?)?;
     Ok(BinlogReader {
         server: server.clone(),
         stream: EventStream::follow(server, &from.place).await?,
         gate: Gate::new(HELD_BYTES),
         search: Search::default(),
         replay: None,
-        interpreter: Interpreter::new(Scope::new(server, subscription)?, collations, readings),
+        interpreter: Interpreter::new(scope, collations, readings),
         progress: Progress::new(from, server.id.clone()),
         transaction: None,
         batcher: Batcher::default(),
@@ -147,7 +153,7 @@ impl BinlogReader {
         let (scope, foreign_xa) = (&self.interpreter.scope, self.progress.foreign_xa());
         match ending {
             Ending::Commit(held) => return Ok(held),
-            Ending::Rollback => self.interpreter.roll_back(here)?,
+            Ending::Rollback => self.interpreter.roll_back(here, &mut self.batcher),
             Ending::XaPrepared { xid, concerns_us } => {
                 foreign_xa.extend((!concerns_us).then_some(xid))
             }
@@ -158,10 +164,8 @@ impl BinlogReader {
                     Found::Ours(held) => return Ok(Some(held)),
                     Found::Foreign => {}
                     Found::Nothing => {
-                        scope.refuse_for_all(
-                            "the commit of an XA transaction whose rows are purged",
-                            here,
-                        )?;
+                        let reason = "the binlog holds the commit of an XA transaction whose rows are purged";
+                        scope.doubt_all(reason, here, &mut self.batcher);
                     }
                 }
             }
@@ -192,15 +196,18 @@ impl LogReader for BinlogReader {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
+        self.interpreter.scope.doubt_awaited(self.progress.place(), &mut self.batcher);
+        let may_wait = self.batcher.size_bytes() == 0;
         for taken in 0..MOST_EVENTS_IN_BATCH {
-            match self.step(taken == 0).await {
+            match self.step(may_wait && taken == 0).await {
                 Ok(true) if self.batcher.size_bytes() < max_bytes => continue,
                 Ok(_) => {}
-                Err(error) if taken == 0 => return Err(self.located(error)),
+                Err(error) if may_wait && taken == 0 => return Err(self.located(error)),
                 Err(error) => self.failure = Some(self.located(error)),
             }
             break;
         }
+        self.interpreter.scope.doubt_awaited(self.progress.place(), &mut self.batcher);
         let unfinished = self.transaction.as_ref().map(|(_, committed_at)| *committed_at);
         Ok(self.batcher.take(self.progress.take_boundary(), unfinished))
     }

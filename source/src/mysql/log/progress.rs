@@ -45,6 +45,10 @@ impl Progress {
         self.boundary.to_position()
     }
 
+    pub(super) fn place(&self) -> &Place {
+        &self.boundary.place
+    }
+
     pub(super) fn foreign_xa(&mut self) -> &mut BTreeSet<String> {
         &mut self.boundary.foreign_xa
     }

@@ -1,6 +1,7 @@
 //! Sorts the statements that the binlog holds as text. It needs only their first words and the
 //! names in them, so there is no grammar to fall behind. What is not known to be harmless is not.
 
+use super::alteration::Alteration;
 use super::tokens::{Name, Tokens, tokenize};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +24,7 @@ pub(super) enum Statement {
         verb: String,
         tables: Vec<Name>,
     },
+    AltersTable(Name, Alteration),
     DropsDatabase(String),
     /// May change rows anywhere that its `names` lead.
     Other {
@@ -39,7 +41,12 @@ impl Statement {
         use Statement::*;
         !matches!(
             self,
-            Harmless | CreatesTable(_) | ChangesTables { .. } | DropsDatabase(_) | Other { .. }
+            Harmless
+                | CreatesTable(_)
+                | AltersTable(..)
+                | ChangesTables { .. }
+                | DropsDatabase(_)
+                | Other { .. }
         )
     }
 }
@@ -59,7 +66,8 @@ pub(super) fn classify(sql: &str) -> Statement {
         Some(("END", xid)) => return Statement::XaEnd(xid.to_owned()),
         _ => {}
     }
-    let tokens = tokenize(sql);
+    // Where a string ends depends on the SQL mode if it holds a backslash.
+    let (tokens, is_plain) = (tokenize(sql), !sql.contains(['\\', char::REPLACEMENT_CHARACTER]));
     let mut rest = Tokens(&tokens);
     let mut verb = rest.any_word();
     // MariaDB's way to give one statement its own settings.
@@ -67,7 +75,7 @@ pub(super) fn classify(sql: &str) -> Statement {
         while !rest.0.is_empty() && rest.any_word() != "FOR" {}
         verb = rest.any_word();
     }
-    known(&verb, rest).unwrap_or_else(|| {
+    known(&verb, rest, is_plain).unwrap_or_else(|| {
         let names = tokens.iter().filter_map(|token| token.text().map(str::to_owned));
         rest.skip(&["LOW_PRIORITY", "IGNORE", "INTO", "FROM"]);
         let target = rest
@@ -77,7 +85,7 @@ pub(super) fn classify(sql: &str) -> Statement {
     })
 }
 
-fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
+fn known(verb: &str, mut rest: Tokens<'_>, is_plain: bool) -> Option<Statement> {
     let changes = |tables| Some(Statement::ChangesTables { verb: verb.to_owned(), tables });
     match verb {
         "ROLLBACK" => {
@@ -93,12 +101,28 @@ fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
             changes(rest.names()?)
         }
         "CREATE" | "ALTER" | "DROP" | "RENAME" => {
+            let drops_duplicates =
+                rest.0.iter().take(2).any(|token| {
+                    token.text().is_some_and(|word| word.eq_ignore_ascii_case("IGNORE"))
+                });
             match (replacing(verb, &mut rest), rest.any_word().as_str()) {
                 ("CREATE", "TABLE") => {
                     rest.skip(&["IF", "NOT", "EXISTS"]);
                     Some(Statement::CreatesTable(rest.name()?))
                 }
-                ("ALTER", "TABLE") => changes(altered_tables(rest)?),
+                ("ALTER", "TABLE") => {
+                    let tables = altered_tables(rest)?;
+                    rest.skip(&["IF", "EXISTS"]);
+                    let table = rest.name()?;
+                    match Alteration::of(rest.0).filter(|_| is_plain && !drops_duplicates) {
+                        Some(alteration) => Some(Statement::AltersTable(table, alteration)),
+                        None => changes(tables),
+                    }
+                }
+                ("CREATE" | "REPLACE", "UNIQUE") => {
+                    while !rest.0.is_empty() && rest.any_word() != "ON" {}
+                    Some(Statement::AltersTable(rest.name()?, Alteration::unique_index(rest.0)))
+                }
                 ("REPLACE", "TABLE" | "SEQUENCE") | ("DROP" | "RENAME", "TABLE" | "TABLES") => {
                     rest.skip(&["IF", "EXISTS"]);
                     changes(rest.names()?)
@@ -107,7 +131,7 @@ fn known(verb: &str, mut rest: Tokens<'_>) -> Option<Statement> {
                     rest.skip(&["IF", "EXISTS"]);
                     rest.name()?;
                     rest.skip(&["ON"]);
-                    changes(vec![rest.name()?])
+                    Some(Statement::AltersTable(rest.name()?, Alteration::default()))
                 }
                 ("DROP" | "REPLACE", "DATABASE" | "SCHEMA") => {
                     rest.skip(&["IF", "EXISTS"]);
@@ -131,10 +155,10 @@ fn replacing<'a>(verb: &'a str, rest: &mut Tokens<'_>) -> &'a str {
 
 /// The word after CREATE, ALTER, DROP or RENAME, when no replicated table's rows can change.
 #[rustfmt::skip]
-const OBJECTS_WITHOUT_ROWS: [&str; 28] = [
+const OBJECTS_WITHOUT_ROWS: [&str; 27] = [
     "ALGORITHM", "DATABASE", "DEFINER", "EVENT", "FULLTEXT", "FUNCTION", "INDEX", "INSTANCE",
     "LIBRARY", "LOGFILE", "PACKAGE", "PROCEDURE", "RESOURCE", "ROLE", "SCHEMA", "SERVER", "SPATIAL",
-    "SQL", "TABLESPACE", "TEMPORARY", "TRIGGER", "UNDO", "UNIQUE", "USER", "VIEW", "AGGREGATE",
+    "SQL", "TABLESPACE", "TEMPORARY", "TRIGGER", "UNDO", "USER", "VIEW", "AGGREGATE",
     "SEQUENCE", "VECTOR",
 ];
 
@@ -173,7 +197,7 @@ mod tests {
             ("/* note */ truncate t", &["t"][..]),
             ("-- a\n# b\nTRUNCATE TABLE `a``b` . \"c d\"", &["a`b/c d"]),
             ("TRUNCATE tables", &["tables"]),
-            ("/*!40000 ALTER TABLE `t` DISABLE KEYS */", &["t"]),
+            ("/*!40000 ALTER TABLE `t` MODIFY a INT */", &["t"]),
             ("DROP TABLE IF EXISTS `a`,`d`.`b` /* generated by server */", &["a", "d/b"]),
             ("RENAME TABLE t TO _t_del, _t_gho TO t", &["t", "_t_del", "_t_gho", "t"]),
             ("ALTER TABLE p EXCHANGE PARTITION p0 WITH TABLE d.t", &["p", "d/t"]),
@@ -181,7 +205,7 @@ mod tests {
                 "ALTER TABLE a COMMENT 'it\\'s table x', RENAME COLUMN b TO c, RENAME AS t",
                 &["a", "t"],
             ),
-            ("DROP INDEX `PRIMARY` ON café", &["café"]),
+            ("TRUNCATE café", &["café"]),
             ("CREATE OR REPLACE TABLE t (id INT)", &["t"]),
             ("CREATE OR REPLACE SEQUENCE t", &["t"]),
             ("ALTER ONLINE IGNORE TABLE IF EXISTS t ADD UNIQUE (a)", &["t"]),

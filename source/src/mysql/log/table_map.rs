@@ -74,22 +74,65 @@ pub(super) struct LoggedColumn {
     pub(super) readings: Vec<Reading>,
 }
 
-/// `body` is what follows the table's name in the event. `readings` are for the table's columns.
-pub(super) fn layout(
-    body: Input<'_>,
-    table: &SourceTable,
-    readings: &[Reading],
-    collations: &Collations,
-) -> Result<Vec<LoggedColumn>> {
+pub(super) struct Layout {
+    pub(super) columns: Vec<LoggedColumn>,
+    /// The cells of our rows whose columns did not exist yet.
+    pub(super) absent: Vec<usize>,
+}
+
+/// A column, with its name and character set.
+type Named<'a> = (LoggedColumn, &'a [u8], Option<&'a str>);
+
+/// `body` is what follows the table's name in the event.
+fn named_columns<'a>(body: Input<'a>, collations: &'a Collations) -> Result<Vec<Named<'a>>> {
     let (codes, mut sizes, fields) = split(body)?;
     let mut details = Details::read(fields, collations)?;
-    let (mut columns, mut by_name) = (Vec::new(), HashMap::new());
-    for &code in codes {
+    let named = |&code: &u8| {
         details.charset = None;
-        columns.push(logged_column(code, &mut sizes, &mut details)?);
-        by_name.insert(details.names.packed_bytes()?, (columns.len() - 1, details.charset));
+        let column = logged_column(code, &mut sizes, &mut details)?;
+        Ok((column, details.names.packed_bytes()?, details.charset))
+    };
+    codes.iter().map(named).collect()
+}
+
+/// Reads the columns `wanted`, whose names are in lower case, only so as to compare them. `None` if one is missing.
+pub(super) fn raw_layout(
+    body: Input<'_>,
+    wanted: &[String],
+    collations: &Collations,
+) -> Result<Option<Layout>> {
+    let mut columns = Vec::new();
+    for (mut column, name, _) in named_columns(body, collations)? {
+        let name = String::from_utf8_lossy(name).to_lowercase();
+        column.readings.extend(
+            wanted
+                .iter()
+                .position(|found| *found == name)
+                .map(|slot| Reading::raw(slot, column.kind)),
+        );
+        columns.push(column);
     }
-    for (column, reading) in table.columns.iter().zip(readings) {
+    let found = columns.iter().filter(|column| !column.readings.is_empty()).count();
+    Ok((found == wanted.len()).then_some(Layout { columns, absent: Vec::new() }))
+}
+
+/// `readings` are for the table's columns. Gives the name of one that the log has as another type.
+pub(super) fn layout<'a>(
+    body: Input<'_>,
+    table: &'a SourceTable,
+    readings: &[Reading],
+    collations: &Collations,
+) -> Result<Result<Layout, &'a str>> {
+    let (mut columns, mut by_name, mut absent) = (Vec::new(), HashMap::new(), Vec::new());
+    for (column, name, charset) in named_columns(body, collations)? {
+        by_name.insert(name, (columns.len(), charset));
+        columns.push(column);
+    }
+    for (slot, (column, reading)) in table.columns.iter().zip(readings).enumerate() {
+        if !reading.in_key && !by_name.contains_key(column.name.as_bytes()) {
+            absent.push(slot);
+            continue;
+        }
         let fits = |&&(at, charset): &&(usize, Option<&str>)| match (reading.kind, &columns[at]) {
             // MariaDB logs its own types as the bytes that they are stored in.
             (MysqlType::Uuid | MysqlType::Inet6, logged) => logged.fill_to == 16,
@@ -100,16 +143,14 @@ pub(super) fn layout(
             }
         };
         let Some(&(at, _)) = by_name.get(column.name.as_bytes()).filter(fits) else {
-            let cause =
-                format!("the binlog has column {} as another type, or not at all", column.name);
-            return Err(Error::halt(cause).with_fix(COPY_TABLE_AFRESH));
+            return Ok(Err(&column.name));
         };
         if matches!(reading.kind, MysqlType::Uuid | MysqlType::Inet4 | MysqlType::Inet6) {
             columns[at].kind = reading.kind;
         }
         columns[at].readings.push(reading.clone());
     }
-    Ok(columns)
+    Ok(Ok(Layout { columns, absent }))
 }
 
 /// MariaDB logs a SEQUENCE as a table of one row, with these columns first.

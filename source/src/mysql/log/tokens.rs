@@ -53,6 +53,12 @@ impl Tokens<'_> {
         Some((Some(first), self.0.split_off_first()?.text()?.to_owned()))
     }
 
+    /// `(a, b)`, in lower case.
+    pub(super) fn bracketed_names(&mut self) -> Option<Vec<String>> {
+        let names = self.symbol('(').then(|| self.names())??;
+        self.symbol(')').then(|| names.into_iter().map(|(_, name)| name.to_lowercase()).collect())
+    }
+
     pub(super) fn names(&mut self) -> Option<Vec<Name>> {
         let mut names = vec![self.name()?];
         loop {

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use rowferry_model::error::COPY_ALL_AFRESH;
-use rowferry_model::log::{History, LogBatch, LogReader, Op, Subscription};
+use rowferry_model::log::{Extent, History, LogBatch, LogReader, Op, Subscription};
 use rowferry_model::time::WallTime;
 use rowferry_model::{Error, ErrorKind, Result};
 
@@ -74,7 +74,11 @@ pub(super) async fn open(
     from: Lsn,
     subscription: Subscription,
 ) -> Result<(WalReader, Arc<Feedback>)> {
-    let relations = Relations::new(&server.catalog(), &subscription.tables)?;
+    let relations = Relations::new(
+        &server.catalog(),
+        &subscription.tables,
+        Lsn::of(&subscription.planned_at)?,
+    )?;
     within(QUERY_TIMEOUT, slot::evict_reader(server)).await?;
     let mut conn = server.open_for_replication().await?;
     let sender_pid = conn.value("pg_backend_pid()", &[]).await?;
@@ -207,7 +211,8 @@ impl WalReader {
         let Some(column) = unknown else { return Ok(()) };
         let is_logged = change.found.iter().all(|(looked_up, _)| *looked_up != column);
         if is_logged && change.transaction.commit < self.planned_at {
-            return Err(followed.halt("an enum's label was added, used and renamed"));
+            self.relations.redefine(followed.index, "an enum's label was added, used and renamed");
+            return Ok(());
         }
         Err(Error::new(
             ErrorKind::Replan,
@@ -260,6 +265,10 @@ impl LogReader for WalReader {
                 Some(Item::Boundary(end)) => (self.delivering, boundary) = (None, Some(end)),
                 None => break,
             }
+        }
+        // These may be ahead of their place in the log, which does no harm.
+        for (table, reason) in self.relations.doubts.drain(..) {
+            self.batcher.doubt(table, &reason, Extent::Definition);
         }
         Ok(self
             .batcher

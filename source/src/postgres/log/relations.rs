@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use rowferry_model::error::COPY_TABLE_AFRESH;
 use rowferry_model::log::SubscribedTable;
 use rowferry_model::schema::{Column, SourceTable};
 use rowferry_model::{Error, ErrorKind, Result, Rows, Value};
@@ -80,6 +79,11 @@ pub(super) struct Relations {
     strangers: HashSet<u32>,
     /// By table: the columns that some partition sending through its root has no old values for.
     unidentified: HashMap<usize, HashSet<String>>,
+    /// Tables of which no more is delivered, since they will be copied afresh.
+    redefined: HashSet<usize>,
+    /// Those that the engine has not been told of, with why.
+    pub(super) doubts: Vec<(usize, String)>,
+    planned_at: Lsn,
 }
 
 impl Followed {
@@ -120,6 +124,34 @@ impl Followed {
         })
     }
 
+    fn changed(&self) -> Error {
+        Error::new(ErrorKind::Replan, format!("the columns of table {} changed", self.table.name))
+    }
+
+    /// Fails if the table has gained a column, so that none of its values is passed over.
+    async fn require_known_columns(
+        &self,
+        server: &Server,
+        relation: &Relation,
+        transaction: Transaction,
+    ) -> Result<()> {
+        let known = &self.catalog.table(&self.table.name)?.columns;
+        if relation
+            .columns
+            .iter()
+            .all(|logged| known.iter().any(|column| column.name == logged.name))
+        {
+            return Ok(());
+        }
+        wait_until_visible(server, &[transaction.id]).await?;
+        let last = known.last().map_or(0, |column| column.number);
+        let sql = format!(
+            "EXISTS (SELECT FROM pg_attribute WHERE attrelid = {}::oid AND attnum > {last} AND NOT attisdropped)",
+            self.id
+        );
+        if server.value(&sql, &[]).await? { Err(self.changed()) } else { Ok(()) }
+    }
+
     /// A column of the last row whose enum value is not in the catalogue. The log has a label as it was then.
     pub(super) fn unknown_label(&self, rows: &Rows) -> Option<usize> {
         let unknown = self.labels.iter().find(|(column, labels)| {
@@ -131,15 +163,14 @@ impl Followed {
         });
         unknown.map(|(column, _)| *column)
     }
-
-    pub(super) fn halt(&self, cause: &str) -> Error {
-        Error::halt(format!("table {}: {cause}, which rowferry cannot follow yet", self.table.name))
-            .with_fix(COPY_TABLE_AFRESH)
-    }
 }
 
 impl Relations {
-    pub(super) fn new(catalog: &Arc<Catalog>, tables: &[SubscribedTable]) -> Result<Self> {
+    pub(super) fn new(
+        catalog: &Arc<Catalog>,
+        tables: &[SubscribedTable],
+        planned_at: Lsn,
+    ) -> Result<Self> {
         let mut members = HashMap::new();
         for (index, entry) in tables.iter().enumerate() {
             let record = Record::of(entry.imprint.as_ref().ok_or_else(malformed)?)?;
@@ -153,8 +184,25 @@ impl Relations {
             }
         }
         let has_partitions = members.values().any(|member| member.followed.is_partitioned);
-        let (described, just_described, strangers, unidentified) = Default::default();
-        Ok(Self { members, has_partitions, described, just_described, strangers, unidentified })
+        let (described, just_described, strangers, unidentified, redefined, doubts) =
+            Default::default();
+        Ok(Self {
+            members,
+            has_partitions,
+            described,
+            just_described,
+            strangers,
+            unidentified,
+            redefined,
+            doubts,
+            planned_at,
+        })
+    }
+
+    pub(super) fn redefine(&mut self, table: usize, reason: &str) {
+        if self.redefined.insert(table) {
+            self.doubts.push((table, reason.to_owned()));
+        }
     }
 
     pub(super) fn describe(&mut self, relation: Relation) {
@@ -186,10 +234,13 @@ impl Relations {
                 self.unidentified.entry(followed.index).or_default().extend(names);
             } else if is_live {
                 self.meet_stranger(server, partition, transaction).await?;
-                return Err(followed.halt("a partition was made, filled, and dropped or detached"));
+                self.redefine(
+                    followed.index,
+                    "a partition was made, filled, and dropped or detached",
+                );
             }
         }
-        if !is_live {
+        if !is_live || self.redefined.contains(&followed.index) {
             return Ok(None);
         }
         let (relation, layout) = self.described.get_mut(&id).ok_or_else(malformed)?;
@@ -198,8 +249,19 @@ impl Relations {
             .is_none_or(|layout| layout.until.is_some_and(|until| transaction.commit >= until))
         {
             let unidentified = self.unidentified.get(&followed.index);
-            *layout =
-                Some(Arc::new(Layout::new(followed, relation, unidentified, transaction.commit)?));
+            followed.require_known_columns(server, relation, transaction).await?;
+            match Layout::new(followed.clone(), relation, unidentified, transaction.commit) {
+                Ok(found) => *layout = Some(Arc::new(found)),
+                // The next look at the catalogue says how it changed, which may need no copy.
+                Err(_) if transaction.commit >= self.planned_at => return Err(followed.changed()),
+                Err(column) => {
+                    self.redefine(
+                        followed.index,
+                        &format!("the log has column {column} as another type, or not at all"),
+                    );
+                    return Ok(None);
+                }
+            }
         }
         Ok(layout.clone())
     }
@@ -214,7 +276,7 @@ impl Relations {
         for &id in ids {
             match self.members.get(&id) {
                 Some(member) if transaction.commit >= member.since => {
-                    return Err(member.followed.halt("the log holds a TRUNCATE"));
+                    self.redefine(member.followed.index, "the log holds a TRUNCATE");
                 }
                 Some(_) => {}
                 None => self.meet_stranger(server, id, transaction).await?,
@@ -249,17 +311,15 @@ impl Relations {
 }
 
 impl Layout {
+    /// Fails with a column that the log has as another type, or not at all.
     fn new(
         followed: Arc<Followed>,
         relation: &Relation,
         unidentified: Option<&HashSet<String>>,
         commit: Lsn,
-    ) -> Result<Self> {
+    ) -> Result<Self, String> {
         let logged: HashMap<_, _> =
             relation.columns.iter().enumerate().map(|(at, c)| (&c.name, (at, c))).collect();
-        let misfit = |name| {
-            followed.halt(&format!("the log has column {name} as another type, or not at all"))
-        };
         let mut places = Vec::new();
         for (column, &Attribute { type_id, is_generated, since }) in
             followed.table.columns.iter().zip(&followed.attributes)
@@ -271,16 +331,13 @@ impl Layout {
                     Some(Place { at, is_in_identity: found.is_in_identity && !is_doubted })
                 }
                 None if is_generated => None,
-                _ => return Err(misfit(&column.name)),
+                _ => return Err(column.name.clone()),
             });
         }
         let key_places = followed.table.key.iter().map(|part| {
-            logged
-                .get(&part.column.name)
-                .map(|&(at, _)| at)
-                .ok_or_else(|| misfit(&part.column.name))
+            logged.get(&part.column.name).map(|&(at, _)| at).ok_or_else(|| part.column.name.clone())
         });
-        let key_places = key_places.collect::<Result<_>>()?;
+        let key_places = key_places.collect::<Result<_, _>>()?;
         let until = followed
             .attributes
             .iter()
