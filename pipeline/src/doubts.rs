@@ -15,6 +15,9 @@ use crate::repair::{Repairer, unpack};
 use crate::verify::mend_table;
 use crate::workshop::{OpenTable, Workshop};
 
+/// A comparison starts again with each session, and might never end. A copy goes on where it was.
+const MOST_COMPARISONS: u32 = 3;
+
 impl Workshop {
     /// `fed_by` has the indexes of the tables that each source table feeds.
     pub(crate) fn doubt_from_log(&self, doubts: Vec<Doubt>, fed_by: &BTreeMap<usize, Vec<usize>>) {
@@ -100,6 +103,13 @@ pub(crate) async fn work_off(shop: Arc<Workshop>, whole_tables: bool) -> Result<
         };
         let (started, table) = (runtime.now(), shop.table_named(&table));
         match table {
+            Some(table) if whole_tables && ledger.times_begun(serials[0]) > MOST_COMPARISONS => {
+                let dirty = Dirty {
+                    reason: format!("{reason}, and no comparison got to its end"),
+                    is_requested: true,
+                };
+                ledger.edit(&table.target.name, |record| record.upkeep.dirty = Some(dirty));
+            }
             Some(table) if whole_tables => {
                 tracing::info!("comparing {} with its source, since {reason}", table.target.name);
                 mend_table(&shop, table).await?;

@@ -216,7 +216,7 @@ fn a_managed_service_s_heartbeats_and_short_retention_do_no_harm(dialect: Dialec
     let rig = rig_from("managed", &source);
     numbered_table(&rig, "t", 3);
     rig.rowferry("check").expect(0, &["keeps its binlog for 7200 s"]);
-    let _daemon = rig.spawn("run");
+    let daemon = rig.spawn("run");
     rig.wait();
     source.root().run(
         "CREATE TABLE mysql.rds_heartbeat2 (id INT PRIMARY KEY, value BIGINT); SET binlog_format = STATEMENT;
@@ -225,6 +225,7 @@ fn a_managed_service_s_heartbeats_and_short_retention_do_no_harm(dialect: Dialec
     );
     rig.sql("DELETE FROM t WHERE id = 1");
     assert_eq!(rig.assert_converges(), 2);
+    assert!(!daemon.log().contains("comparing"), "{}", daemon.log());
 }
 
 #[test]

@@ -75,7 +75,9 @@ fn run_case<T: Target>(name: &str, dialect: Dialect) {
         copy_afresh(&rig);
         return;
     }
-    let rows = rig.reader().assert_all_equal();
+    let (rows, log, expected) = (rig.reader().assert_all_equal(), daemon.log(), read("logs.txt"));
+    let is_redone = ["afresh", "comparing"].iter().any(|word| log.contains(word));
+    assert_eq!(is_redone, expected.is_some(), "{log}");
     rig.rowferry("verify").expect(0, &[]);
     // Each key's type is looked up at the source, which is the same for both targets.
     if let (Stored::Cassandra(target), 1..) = (rig.target.stored(), rows) {
@@ -88,7 +90,7 @@ fn run_case<T: Target>(name: &str, dialect: Dialect) {
     }
     // This also shows that the copy gives the values that the log gave.
     recopy(&rig);
-    daemon.terminate().expect(0, &Vec::from_iter(read("logs.txt").unwrap_or_default().lines()));
+    daemon.terminate().expect(0, &Vec::from_iter(expected.unwrap_or_default().lines()));
 }
 
 macro_rules! cases {

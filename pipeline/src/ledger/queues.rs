@@ -1,6 +1,6 @@
 //! The repairs that are due and the rows that are parked. Both are bounded.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rowferry_model::key::Key;
 use rowferry_model::state::{Repair, State, Update};
@@ -17,8 +17,9 @@ const MOST_PARKED_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub(super) struct Queues {
     last_serial: u64,
-    /// Repairs that may have read the source already, and so cannot stand for a later doubt.
-    begun: BTreeSet<u64>,
+    /// Repairs that may have read the source already, and so cannot stand for a later doubt. Each
+    /// has how often it was begun.
+    begun: BTreeMap<u64, u32>,
     queued_bytes: usize,
     parked_bytes: usize,
 }
@@ -38,7 +39,7 @@ impl Queues {
     pub(super) fn of(state: &State) -> Self {
         Self {
             last_serial: state.repairs.keys().next_back().copied().unwrap_or(0),
-            begun: BTreeSet::new(),
+            begun: BTreeMap::new(),
             queued_bytes: state.repairs.values().map(repair_bytes).sum(),
             parked_bytes: state
                 .parked
@@ -57,7 +58,7 @@ impl Ledger {
             let covers_it = |(serial, other): (_, &Repair)| {
                 other.keys.is_empty()
                     && other.table == repair.table
-                    && !queues.begun.contains(serial)
+                    && !queues.begun.contains_key(serial)
             };
             if state.repairs.iter().any(covers_it) {
                 return;
@@ -88,9 +89,13 @@ impl Ledger {
                 .filter(|(_, other)| other.table == first.table && form(other) == form(first))
         };
         let serials: Vec<_> = alike().map(|(serial, _)| *serial).collect();
-        queues.begun.extend(&serials);
+        serials.iter().for_each(|&serial| *queues.begun.entry(serial).or_default() += 1);
         let keys = alike().flat_map(|(_, repair)| repair.keys.iter().cloned()).collect();
         Some((serials, Repair { table: first.table.clone(), reason: first.reason.clone(), keys }))
+    }
+
+    pub(crate) fn times_begun(&self, serial: u64) -> u32 {
+        self.book().queues.begun.get(&serial).copied().unwrap_or(0)
     }
 
     pub(crate) fn end_repairs(&self, serials: &[u64]) {
