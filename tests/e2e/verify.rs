@@ -66,7 +66,9 @@ fn each_data_centre_is_compared_and_one_that_is_down_is_no_success() {
     let mut far = Cassandra::start(Options { address: "127.1.0.1", ..first });
     let rig = rig_between("two_centres", &Database::shared(Dialect::Mysql), &near);
     until("the ring to form", || {
-        rig.target.rows::<(String,)>("SELECT data_center FROM system.peers").len() == 1
+        // A peer is listed before it has joined.
+        let peers = rig.target.rows::<(Option<Vec<String>>,)>("SELECT tokens FROM system.peers");
+        matches!(peers[..], [(Some(_),)])
     });
     let replicate = |verb: &str, replicas: &str| {
         rig.cql(&format!("{verb} KEYSPACE $ WITH replication = {{'class': 'NetworkTopologyStrategy', {replicas}}}"));
