@@ -3,14 +3,15 @@
 //! A database is created under another name and renamed once whole, so one that exists but does
 //! not open is damaged, and is never mistaken for a fresh start.
 
+mod lock;
+mod owner;
 mod records;
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rocksdb::{DB, DBRecoveryMode, IteratorMode, Options, WriteBatch, WriteOptions};
@@ -18,10 +19,12 @@ use rowferry_model::state::{Scratch, State, Store, Update};
 use rowferry_model::{Error, Result};
 use tokio::sync::oneshot;
 
-const DATABASE: &str = "db";
+pub use crate::lock::StateLock;
+use crate::owner::as_owner;
 
-/// A killed process holds its files until the kernel has torn it down.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const DATABASE: &str = "db";
+/// A database that is being created or removed.
+const UNFINISHED: &str = "db.new";
 
 type Job = Box<dyn FnOnce(&DB) + Send>;
 
@@ -29,7 +32,7 @@ type Job = Box<dyn FnOnce(&DB) + Send>;
 pub struct RocksStore {
     dir: PathBuf,
     worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
-    _lock: File,
+    _lock: StateLock,
 }
 
 impl RocksStore {
@@ -37,14 +40,17 @@ impl RocksStore {
     pub fn open(dir: &Path) -> Result<Self> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
         created.map_err(|error| unwritable(dir, error))?;
-        let lock = lock(dir)?;
+        let lock = StateLock::take(dir)?;
         if !exists(dir)? {
             create(dir).map_err(|error| unwritable(dir, error))?;
         }
-        let db = DB::open(&options(), dir.join(DATABASE)).map_err(|error| damaged(dir, error))?;
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let thread = std::thread::spawn(move || queue.into_iter().for_each(|job| job(&db)));
-        Ok(Self { dir: dir.to_owned(), worker: Some((jobs, thread)), _lock: lock })
+        let start = || {
+            let db = DB::open(&options(), dir.join(DATABASE))?;
+            let (jobs, queue) = mpsc::channel::<Job>();
+            Ok((jobs, std::thread::spawn(move || queue.into_iter().for_each(|job| job(&db)))))
+        };
+        let worker = as_owner(dir, start).map_err(|error| unopenable(dir, error))?;
+        Ok(Self { dir: dir.to_owned(), worker: Some(worker), _lock: lock })
     }
 
     async fn run<T: Send + 'static>(&self, job: impl FnOnce(&DB) -> T + Send + 'static) -> T {
@@ -107,7 +113,7 @@ pub fn read(dir: &Path) -> Result<State> {
         read_state(&db.map_err(|error| damaged(dir, error))?, dir)
     };
     // A daemon may replace a file between our listing it and opening it.
-    attempt().or_else(|_| attempt()).or_else(|_| attempt())
+    as_owner(dir, || attempt().or_else(|_| attempt()).or_else(|_| attempt()))
 }
 
 fn exists(dir: &Path) -> Result<bool> {
@@ -141,7 +147,7 @@ fn options() -> Options {
 }
 
 fn create(dir: &Path) -> Result<(), Box<dyn std::error::Error>> {
-    let unfinished = dir.join("db.new");
+    let unfinished = dir.join(UNFINISHED);
     if unfinished.exists() {
         std::fs::remove_dir_all(&unfinished)?;
     }
@@ -155,23 +161,13 @@ fn create(dir: &Path) -> Result<(), Box<dyn std::error::Error>> {
     Ok(File::open(dir)?.sync_all()?)
 }
 
-fn lock(dir: &Path) -> Result<File> {
-    let file = File::create(dir.join("lock")).map_err(|error| unwritable(dir, error))?;
-    let deadline = Instant::now() + LOCK_PATIENCE;
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(unwritable(dir, error)),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(20));
-            }
-            Err(TryLockError::WouldBlock) => {
-                let cause = format!("another rowferry is already running on {}", dir.display());
-                return Err(Error::halt(cause)
-                    .with_fix("stop it, or give this pipeline a state directory of its own"));
-            }
-        }
+/// Opening writes too, so a disk that is full or read-only must not pass for damage.
+fn unopenable(dir: &Path, error: rocksdb::Error) -> Error {
+    const REFUSALS: [&str; 3] = ["No space left", "Read-only file system", "quota exceeded"];
+    if REFUSALS.iter().any(|refusal| error.as_ref().contains(refusal)) {
+        return unwritable(dir, error);
     }
+    damaged(dir, error)
 }
 
 fn unwritable(dir: &Path, cause: impl std::fmt::Display) -> Error {
@@ -182,7 +178,7 @@ fn unwritable(dir: &Path, cause: impl std::fmt::Display) -> Error {
 fn damaged(dir: &Path, cause: impl std::fmt::Display) -> Error {
     Error::halt(format!("the state directory {} is damaged or unreadable: {cause}", dir.display()))
         .with_fix(
-            "mend its permissions or restore it from a backup; or remove it, drop this pipeline's \
-             tables in the target and start rowferry again",
+            "mend its permissions or restore it from a backup; or run `rowferry teardown`, and \
+             then `rowferry run --adopt '*'`",
         )
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 pub(crate) const FORMAT_KEY: &str = "format";
 /// Each format has only added types, fields and records, so those of earlier ones read as they are.
-pub(crate) const FORMAT: u32 = 3;
+pub(crate) const FORMAT: u32 = 4;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
@@ -33,6 +33,7 @@ pub(crate) fn encode(update: &Update) -> (String, Option<Vec<u8>>) {
             why.as_ref().map(|why| json(&(table, key, why))),
         ),
         Update::WritesEnd(time) => ("writes_end".into(), Some(json(time))),
+        Update::Paused(is_paused) => ("paused".into(), Some(json(is_paused))),
     }
 }
 
@@ -53,6 +54,7 @@ pub(crate) fn decode(entries: &[Entry]) -> Result<State, Fault> {
             ("checkpoint", _) => serde_json::from_slice(value).map(Update::Checkpoint),
             ("halt", _) => serde_json::from_slice(value).map(Update::Halt),
             ("writes_end", _) => serde_json::from_slice(value).map(Update::WritesEnd),
+            ("paused", _) => serde_json::from_slice(value).map(Update::Paused),
             ("table", name) => serde_json::from_slice(value).map(|t| Update::Table(name.into(), t)),
             ("dropped", name) => {
                 serde_json::from_slice(value).map(|t| Update::Dropped(name.into(), t))

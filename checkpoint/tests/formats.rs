@@ -97,12 +97,19 @@ fn contents_of_format_3() -> State {
         retired_columns: ["old".into()].into(),
         came_with_rows: true,
         verified_at: Some(WallTime(6)),
+        ..Upkeep::default()
     };
     let repair = |keys| Repair { table: "orders".into(), reason: "cascaded".into(), keys };
     state.dropped.insert("gone".into(), TableName { schema: "shop".into(), name: "gone".into() });
     state.repairs = [(9, repair(vec![key.clone()])), (10, repair(Vec::new()))].into();
     state.parked.insert("orders".into(), [(key, Error::bad_row("too large"))].into());
     state.writes_end = Some(WallTime(7));
+    state
+}
+
+fn contents_of_format_4() -> State {
+    let mut state = State { is_paused: true, ..contents_of_format_3() };
+    state.tables.get_mut("orders").unwrap().upkeep.unrepaired_rows = 8;
     state
 }
 
@@ -121,6 +128,7 @@ async fn each_format_opens_whole_and_takes_updates() {
     opens_whole("format-1", contents_of_format_1()).await;
     opens_whole("format-2", contents_of_format_2()).await;
     opens_whole("format-3", contents_of_format_3()).await;
+    opens_whole("format-4", contents_of_format_4()).await;
 }
 
 async fn opens_whole(fixture: &str, mut expected: State) {
@@ -142,7 +150,7 @@ async fn opens_whole(fixture: &str, mut expected: State) {
 #[test]
 fn a_later_format_or_an_unreadable_record_halts() {
     for (key, value, cause) in [
-        ("format", "4", "written by a newer rowferry"),
+        ("format", "5", "written by a newer rowferry"),
         ("checkpoint", "{}", "is damaged"),
         ("surprise", "1", "is damaged"),
     ] {

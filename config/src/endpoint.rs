@@ -41,7 +41,6 @@ pub struct Endpoint {
     pub password: Option<Secret>,
     /// The database or keyspace.
     pub database: String,
-    /// For sources only.
     pub tls: Tls,
 }
 
@@ -98,6 +97,29 @@ impl Endpoint {
     }
 }
 
+/// Takes a URL that has been parsed without error.
+pub fn without_password(url: &str) -> String {
+    let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
+    let (user, _, place, query) = raw_parts(rest);
+    let login = if user.is_empty() { String::new() } else { format!("{user}@") };
+    let kept = parameters(query).filter(|(name, _)| *name != "password");
+    let kept = Vec::from_iter(kept.map(|(name, value)| format!("{name}={value}"))).join("&");
+    format!("{scheme}://{login}{place}{}{kept}", if kept.is_empty() { "" } else { "?" })
+}
+
+/// User, password, hosts with path, and query. URL libraries take no list of hosts.
+fn raw_parts(rest: &str) -> (&str, Option<&str>, &str, &str) {
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
+    (user, password, place, query)
+}
+
+fn parameters(query: &str) -> impl Iterator<Item = (&str, &str)> {
+    let each = query.split('&').filter(|parameter| !parameter.is_empty());
+    each.map(|parameter| parameter.split_once('=').unwrap_or((parameter, "")))
+}
+
 /// Finds the URL's scheme among `schemes`, and gives what follows it.
 pub(crate) fn split_scheme<'a>(url: &'a str, schemes: &[Scheme]) -> Result<(Scheme, &'a str)> {
     let (name, rest) = url.trim().split_once("://").unwrap_or_default();
@@ -141,17 +163,13 @@ pub(crate) struct UrlParts<'a> {
 }
 
 impl Scheme {
-    // URL libraries take no list of hosts, so the few parts are cut out here.
     pub(crate) fn cut<'a>(&self, rest: &'a str) -> Result<UrlParts<'a>> {
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (user, password, place, query) = raw_parts(rest);
         let (hosts, path) = place.split_once('/').unwrap_or((place, ""));
-        let (user, password) = login.split_once(':').map_or((login, None), |(u, p)| (u, Some(p)));
         let (mut user, mut password) =
             (self.decode(user)?, password.map(|text| self.decode(text)).transpose()?);
         let mut parameters = Vec::new();
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+        for (name, value) in self::parameters(query) {
             match (name, self.decode(value)?) {
                 ("user", value) => user = value,
                 ("password", value) => password = Some(value),
@@ -167,9 +185,6 @@ impl Scheme {
         let mut tls = TlsParameters::default();
         // Ignoring one could mean plain text where TLS was asked for.
         for (name, value) in parameters {
-            if self.protocol == Protocol::Cassandra {
-                return Err(self.error("takes no parameters but `user` and `password`"));
-            }
             if !tls.take(name, value).map_err(|fault| self.error(fault))? {
                 return Err(self.error(
                     "has a parameter other than `user`, `password` and those for TLS, such as \
@@ -183,7 +198,7 @@ impl Scheme {
             user,
             password: password.map(Secret::Literal),
             database: path,
-            tls: tls.finish().map_err(|fault| self.error(fault))?,
+            tls: tls.finish(self.protocol).map_err(|fault| self.error(fault))?,
         };
         if endpoint.database.is_empty() {
             return Err(self.error("has no name after the host"));
@@ -237,6 +252,8 @@ mod tests {
             assert_eq!(endpoint.user.as_deref(), Some("me"));
             assert_eq!(endpoint.password.unwrap().reveal().unwrap(), "p?@s/s");
             assert_eq!(endpoint.database, "shop");
+            let bare = Endpoint::source(&without_password(url)).unwrap();
+            assert_eq!(bare, Endpoint { password: None, ..Endpoint::source(url).unwrap() });
         }
     }
 

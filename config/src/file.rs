@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use rowferry_model::cells::CellLayout;
@@ -15,8 +16,11 @@ use toml::de::DeTable;
 
 use crate::cells::CellSettings;
 use crate::known_keys::unknown_keys;
+use crate::secret::locate;
 use crate::upkeep::{VerifySection, is_other};
-use crate::{Config, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret, Target};
+use crate::{
+    Config, Consistency, DEFAULT_NAME, DEFAULT_WORKERS, Endpoint, Loaded, Protocol, Secret, Target,
+};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_WORKERS: usize = 64;
@@ -49,6 +53,8 @@ struct EndpointSection {
     publication: Option<Spanned<String>>,
     #[serde(default)]
     replication: BTreeMap<String, std::num::NonZeroU32>,
+    local_dc: Option<String>,
+    consistency: Option<Spanned<String>>,
     family: Option<String>,
     encoding: Option<String>,
     salt_buckets: Option<i64>,
@@ -64,6 +70,7 @@ struct MetricsSection {
 #[serde(expecting = "a section")]
 struct SnapshotSection {
     workers: Option<Spanned<usize>>,
+    max_rows_per_second: Option<Spanned<i64>>,
 }
 
 #[derive(Deserialize)]
@@ -130,7 +137,10 @@ impl Reader<'_> {
         });
         let name = name.unwrap_or(DEFAULT_NAME);
         let source = self.value(&file.source.url, self.source(&file.source));
-        let target = self.value(&file.target.url, self.target(&file.target));
+        let consistency = file.target.consistency.as_ref();
+        let consistency =
+            consistency.and_then(|name| self.value(name, Consistency::parse(name.get_ref())));
+        let target = self.value(&file.target.url, self.target(&file.target, consistency));
         // With no target to go by, these are checked as HBase's.
         let base = target.as_ref().map_or(Some(CellLayout::default()), Target::default_cells);
         let EndpointSection { family, encoding, salt_buckets, url, .. } = &file.target;
@@ -144,6 +154,9 @@ impl Reader<'_> {
         let metrics_listen = listen.and_then(|text| self.value(&text, address(text.get_ref())));
         let workers = file.snapshot.workers;
         let workers = workers.and_then(|count| self.value(&count, worker_count(*count.get_ref())));
+        let rate = file.snapshot.max_rows_per_second;
+        let max_rows_per_second =
+            rate.and_then(|rate| self.value(&rate, row_rate(*rate.get_ref())));
         let rules = file
             .table
             .iter()
@@ -167,6 +180,7 @@ impl Reader<'_> {
             target: target?,
             selection,
             workers: workers.unwrap_or(DEFAULT_WORKERS),
+            max_rows_per_second,
             metrics_listen,
             parks_bad_rows,
             halts_on_schema_changes,
@@ -192,16 +206,27 @@ impl Reader<'_> {
         self.add_password(section, &mut endpoint).map(|()| endpoint)
     }
 
-    fn target(&self, section: &EndpointSection) -> Result<Target> {
+    fn target(
+        &self,
+        section: &EndpointSection,
+        consistency: Option<Consistency>,
+    ) -> Result<Target> {
         let mut target = Target::parse(section.url.get_ref(), self.folder)?;
         let has_password = section.password_file.is_some() || section.password_env.is_some();
         match &mut target {
-            Target::Cassandra { endpoint, replication } => {
-                self.add_password(section, endpoint)?;
-                replication.extend(section.replication.iter().map(|(dc, n)| (dc.clone(), n.get())));
+            Target::Cassandra(settings) => {
+                self.add_password(section, &mut settings.endpoint)?;
+                settings
+                    .replication
+                    .extend(section.replication.iter().map(|(dc, n)| (dc.clone(), n.get())));
+                settings.local_dc.clone_from(&section.local_dc);
+                settings.consistency = consistency.unwrap_or_default();
             }
             Target::Hbase(_) if has_password || !section.replication.is_empty() => {
                 return Err(Error::config("HBase takes no password and no `replication`"));
+            }
+            Target::Hbase(_) if section.local_dc.is_some() || consistency.is_some() => {
+                return Err(Error::config("only Cassandra has `local_dc` and `consistency`"));
             }
             Target::Hbase(_) => {}
         }
@@ -210,7 +235,9 @@ impl Reader<'_> {
 
     fn add_password(&self, section: &EndpointSection, endpoint: &mut Endpoint) -> Result<()> {
         let mut passwords = (endpoint.password.take().into_iter())
-            .chain(section.password_file.as_ref().map(|path| Secret::File(self.folder.join(path))))
+            .chain(
+                section.password_file.as_ref().map(|path| Secret::File(locate(self.folder, path))),
+            )
             .chain(section.password_env.clone().map(Secret::Env));
         endpoint.password = passwords.next();
         if passwords.next().is_some() {
@@ -241,6 +268,13 @@ fn worker_count(count: usize) -> Result<usize> {
         return Ok(count);
     }
     Err(Error::config(format!("`workers` must be from 1 to {MAX_WORKERS}")))
+}
+
+fn row_rate(rate: i64) -> Result<NonZeroU64> {
+    u64::try_from(rate).ok().and_then(NonZeroU64::new).ok_or_else(|| {
+        Error::config("`max_rows_per_second` must be 1 or more")
+            .with_fix("remove it for no limit, or use `rowferry pause`")
+    })
 }
 
 fn publication(name: &str, source: Option<&Endpoint>) -> Result<String> {

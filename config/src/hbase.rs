@@ -89,7 +89,7 @@ impl Protection {
 }
 
 /// What a URL says. The site file supplies the rest.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct HbaseUrl {
     pub(crate) is_rpc: bool,
     pub(crate) hosts: Vec<Host>,
@@ -210,7 +210,7 @@ impl Lookup {
         let service =
             |own: Option<&str>| own.or(master).or(region_server).unwrap_or("hbase/_HOST").into();
         Ok(Login::Kerberos(Kerberos {
-            keytab: keytab.map(|path| folder.join(path)),
+            keytab: keytab.map(|path| crate::secret::locate(folder, Path::new(path))),
             principal: user.or(self.get(PRINCIPAL)?.map(str::to_owned)),
             master_principal: service(master),
             region_server_principal: service(region_server),

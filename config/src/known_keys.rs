@@ -27,14 +27,16 @@ const SECTIONS: [(&str, &[&str]); 7] = [
             "password_file",
             "password_env",
             "replication",
+            "local_dc",
+            "consistency",
             "family",
             "encoding",
             "salt_buckets",
         ],
     ),
-    ("verify", &["every", "max_rows_per_second", "repair"]),
     ("metrics", &["listen"]),
-    ("snapshot", &["workers"]),
+    ("snapshot", &["workers", "max_rows_per_second"]),
+    ("verify", &["every", "max_rows_per_second", "repair"]),
     (
         "table",
         &[
@@ -93,5 +95,51 @@ fn advice(name: &str, known: &[&str]) -> String {
             let nearest = known.iter().min_by_key(|key| strsim::damerau_levenshtein(key, &name));
             format!("the nearest known setting is `{}`", nearest.unwrap_or(&""))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::SECTIONS;
+
+    /// Each as `section.key`.
+    fn settings() -> BTreeSet<String> {
+        let is_section = |key: &str| SECTIONS.iter().any(|(name, _)| *name == key);
+        let all =
+            SECTIONS.iter().flat_map(|(section, keys)| keys.iter().map(move |key| (section, key)));
+        all.filter(|(_, key)| !is_section(key)).map(|(section, key)| dotted(section, key)).collect()
+    }
+
+    fn dotted(section: &str, key: &str) -> String {
+        format!("{section}.{key}").trim_start_matches('.').to_owned()
+    }
+
+    #[test]
+    fn the_manual_lists_just_these_settings() {
+        let (_, manual) =
+            include_str!("../../docs/configuration.md").split_once("## The file").unwrap();
+        let first_cells =
+            manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+        let listed = first_cells.flat_map(|(cell, _)| cell.split("`, `")).map(str::to_owned);
+        assert_eq!(BTreeSet::from_iter(listed), settings());
+    }
+
+    #[test]
+    fn the_example_loads_and_shows_every_setting() {
+        let path =
+            std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/example.toml"));
+        assert_eq!(crate::load(path).1, []);
+        let (text, mut section, mut shown) =
+            (std::fs::read_to_string(path).unwrap(), "", BTreeSet::new());
+        for line in text.lines().map(|line| line.trim_start_matches("# ")) {
+            match line.split_once(" = ") {
+                Some((key, _)) if !key.contains(' ') => drop(shown.insert(dotted(section, key))),
+                _ if line.starts_with('[') => section = line.trim_matches(['[', ']']),
+                _ => {}
+            }
+        }
+        assert_eq!(shown, settings());
     }
 }

@@ -1,5 +1,6 @@
 //! A pipeline's settings, from a TOML file or from command-line flags.
 
+mod cassandra;
 mod cells;
 mod endpoint;
 mod file;
@@ -12,12 +13,14 @@ mod tls;
 mod upkeep;
 
 use std::net::SocketAddr;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use rowferry_model::selection::{Selection, TableRule};
 use rowferry_model::{Error, Result};
 
-pub use endpoint::{Endpoint, Host, Protocol};
+pub use cassandra::{CassandraSettings, Consistency};
+pub use endpoint::{Endpoint, Host, Protocol, without_password};
 pub use file::load;
 pub use secret::Secret;
 pub use target::Target;
@@ -42,6 +45,7 @@ pub struct Config {
     pub target: Target,
     pub selection: Selection,
     pub workers: usize,
+    pub max_rows_per_second: Option<NonZeroU64>,
     pub parks_bad_rows: bool,
     pub halts_on_schema_changes: bool,
     pub verify: Option<VerifySchedule>,
@@ -62,6 +66,7 @@ impl Config {
                     selection: Selection::new(rules, &[]).with_cells(target.default_cells()),
                     target,
                     workers: DEFAULT_WORKERS,
+                    max_rows_per_second: None,
                     metrics_listen: None,
                     parks_bad_rows: false,
                     halts_on_schema_changes: false,
@@ -74,10 +79,31 @@ impl Config {
             }
         }
     }
+
+    /// The settings that differ in `other`, among those that a running daemon cannot change.
+    pub fn fixed_differences(&self, other: &Self) -> Vec<&'static str> {
+        let differences = [
+            ("`name`", self.name != other.name),
+            ("`state_dir`", self.state_dir != other.state_dir),
+            ("[source]", (&self.source, &self.publication) != (&other.source, &other.publication)),
+            ("[target]", self.target != other.target),
+            ("[metrics]", self.metrics_listen != other.metrics_listen),
+        ];
+        differences.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
+    }
 }
 
 fn default_state_dir(name: &str) -> PathBuf {
     PathBuf::from(format!("{name}.state"))
+}
+
+/// A name made from a database's, that suits a pipeline, a keyspace and a namespace.
+pub fn name_after(database: &str) -> String {
+    database
+        .chars()
+        .take(MAX_NAME_CHARS)
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+        .collect()
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -1,9 +1,18 @@
 //! Passwords. They are read only when a connection needs them, and never printed.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rowferry_model::{Error, Result};
+
+/// A relative path starts from `folder`, unless systemd has passed the file as a credential. It
+/// names those of a folder with `_` for `/`. So one setting serves the service and root's commands.
+pub(crate) fn locate(folder: &Path, path: &Path) -> PathBuf {
+    let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").filter(|_| path.is_relative());
+    let name = path.to_string_lossy().trim_start_matches("./").replace('/', "_");
+    let credential = credentials.map(|credentials| Path::new(&credentials).join(name));
+    credential.filter(|file| file.exists()).unwrap_or_else(|| folder.join(path))
+}
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Secret {

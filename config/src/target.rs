@@ -1,12 +1,11 @@
 //! The store that a pipeline writes.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use rowferry_model::Result;
 use rowferry_model::cells::CellLayout;
 
-use crate::Endpoint;
+use crate::CassandraSettings;
 use crate::endpoint::{CASSANDRA, Scheme, UrlParts, split_scheme};
 use crate::hbase::{self, HbaseUrl, MASTER_PORT, URL_PARAMETERS, ZOOKEEPER_PORT};
 
@@ -24,13 +23,9 @@ const HBASE_RPC: Scheme = Scheme {
     ..CASSANDRA
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Target {
-    Cassandra {
-        endpoint: Endpoint,
-        /// Replicas in each data centre, for a keyspace that has to be created.
-        replication: BTreeMap<String, u32>,
-    },
+    Cassandra(CassandraSettings),
     Hbase(HbaseUrl),
 }
 
@@ -39,7 +34,14 @@ impl Target {
     pub(crate) fn parse(url: &str, folder: &Path) -> Result<Self> {
         let (scheme, rest) = split_scheme(url, &[CASSANDRA, HBASE, HBASE_RPC])?;
         if scheme.names == CASSANDRA.names {
-            return Ok(Self::Cassandra { endpoint: scheme.parse(rest)?, replication: [].into() });
+            let mut endpoint = scheme.parse(rest)?;
+            endpoint.tls.resolve_paths(folder);
+            return Ok(Self::Cassandra(CassandraSettings {
+                endpoint,
+                replication: [].into(),
+                local_dc: None,
+                consistency: Default::default(),
+            }));
         }
         parse_hbase(rest, scheme.names == HBASE_RPC.names, folder).map(Self::Hbase)
     }
@@ -47,7 +49,7 @@ impl Target {
     /// The keyspace or namespace.
     pub fn space(&self) -> &str {
         match self {
-            Self::Cassandra { endpoint, .. } => &endpoint.database,
+            Self::Cassandra(settings) => &settings.endpoint.database,
             Self::Hbase(url) => &url.namespace,
         }
     }

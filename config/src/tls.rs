@@ -1,6 +1,9 @@
-//! A source URL's TLS parameters, in the spellings of the servers' own clients and JDBC drivers.
+//! A URL's TLS parameters, in the spellings of the servers' own clients and JDBC drivers.
 
 use std::path::{Path, PathBuf};
+
+use crate::Protocol;
+use crate::secret::locate;
 
 /// In rising order of what is demanded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +32,7 @@ pub struct Tls {
 impl Tls {
     pub(crate) fn resolve_paths(&mut self, folder: &Path) {
         let identity = self.identity.iter_mut().flat_map(|(certificate, key)| [certificate, key]);
-        self.ca_file.iter_mut().chain(identity).for_each(|path| *path = folder.join(&*path));
+        self.ca_file.iter_mut().chain(identity).for_each(|path| *path = locate(folder, path));
     }
 }
 
@@ -84,7 +87,7 @@ impl TlsParameters {
         Ok(true)
     }
 
-    pub(crate) fn finish(self) -> Result<Tls, &'static str> {
+    pub(crate) fn finish(self, protocol: Protocol) -> Result<Tls, &'static str> {
         use TlsMode::*;
         let needs_tls = self.certificate.is_some() || self.requires_channel_binding;
         let least = match () {
@@ -99,8 +102,13 @@ impl TlsParameters {
                 return Err("trusts the system's authorities, which needs verify-full");
             }
             Some(Disabled) if least > Disabled => return Err("both turns TLS off and sets it up"),
+            // CQL has no way to ask whether the server has TLS.
+            None if protocol == Protocol::Cassandra => least,
             mode => mode.unwrap_or(Preferred).max(least),
         };
+        if mode == Preferred && protocol == Protocol::Cassandra {
+            return Err("only prefers TLS, which for Cassandra must be on or off");
+        }
         if mode == VerifyCa && self.ca_file.is_none() {
             return Err(
                 "verifies the server's authority, but names no CA file in ssl-ca or sslrootcert",

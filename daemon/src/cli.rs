@@ -10,6 +10,7 @@ use rowferry_config::{Config, DEFAULT_NAME, Loaded};
 use rowferry_model::{Error, Result};
 
 use crate::control::Address;
+use crate::logging::LogFormat;
 
 /// Copies MySQL, MariaDB and PostgreSQL tables into Cassandra or HBase, and keeps them equal from their log.
 #[derive(Parser)]
@@ -21,10 +22,22 @@ use crate::control::Address;
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
+    /// The form of logs and errors [default: journal under systemd, otherwise text]
+    #[arg(
+        long,
+        global = true,
+        env = "ROWFERRY_LOG_FORMAT",
+        value_name = "FORMAT",
+        ignore_case = true,
+        display_order = 100
+    )]
+    pub(crate) log_format: Option<LogFormat>,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Look at a source, and write a commented file for it
+    Init(InitArgs),
     /// List every problem with its fix, then the plan. Changes nothing
     Check {
         #[command(flatten)]
@@ -40,7 +53,7 @@ pub(crate) enum Command {
         /// Exit once all that was committed before the start is in the target
         #[arg(long)]
         until_caught_up: bool,
-        /// Take over this target table though it has rows: copy over them, and remove the rest
+        /// Take over this table, or all that match a glob, though the target has rows: copy over them, and remove the rest
         #[arg(long, value_name = "TABLE")]
         adopt: Vec<String>,
     },
@@ -96,9 +109,49 @@ pub(crate) enum Command {
         #[arg(long)]
         watch: bool,
     },
+    /// Finish the writes under way, and do no more until `resume`, even after a restart
+    Pause(PipelineArgs),
+    /// Go on after a pause
+    Resume(PipelineArgs),
+    /// Have the daemon read its file again, as SIGHUP does, and say whether it took it
+    Reload(PipelineArgs),
+    /// Remove the slot, the publication and the state. The target's data stays
+    Teardown {
+        #[command(flatten)]
+        pipeline: PipelineArgs,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 #[derive(Args)]
+pub(crate) struct InitArgs {
+    /// The source, as mysql://, mariadb:// or postgres://user:password@host:port/database
+    #[arg(long, value_name = "URL")]
+    pub(crate) source: String,
+    /// The target, as cassandra://host1,host2:9042/keyspace or hbase://zk1,zk2:2181/namespace [default: Cassandra on this machine]
+    #[arg(long, value_name = "URL")]
+    pub(crate) target: Option<String>,
+    /// A table's name or a glob; repeat for more [default: every table]
+    #[arg(long = "table", value_name = "NAME")]
+    pub(crate) tables: Vec<String>,
+    /// The pipeline's name [default: the database's]
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    /// Where the pipeline is to keep its state [default: NAME.state, or the service's own for a file in /etc/rowferry]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// The file to write, which must not exist; `-` is standard output [default: NAME.toml]
+    #[arg(short, long, short_alias = 'c', alias = "config", value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+#[derive(Args, Clone)]
 pub(crate) struct PipelineArgs {
     /// The pipeline's TOML file
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["source", "state_dir"],
@@ -119,12 +172,16 @@ pub(crate) struct PipelineArgs {
     /// Where the pipeline keeps its state [default: NAME.state]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Serve /metrics, /healthz and /readyz here while running, such as 127.0.0.1:9464
+    /// Serve metrics, probes and the status page here while running, such as 127.0.0.1:9464
     #[arg(long, value_name = "ADDRESS")]
     metrics_listen: Option<SocketAddr>,
 }
 
 impl PipelineArgs {
+    pub(crate) fn has_file(&self) -> bool {
+        self.config.is_some()
+    }
+
     pub(crate) fn load(self) -> Loaded {
         let (mut config, problems) = match &self.config {
             Some(path) => rowferry_config::load(path),

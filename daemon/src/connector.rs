@@ -23,9 +23,7 @@ impl Connector for Ends<'_> {
 
     async fn sink(&self) -> Result<Arc<dyn Sink>> {
         Ok(match &self.0.target {
-            Target::Cassandra { endpoint, replication } => {
-                Arc::new(Cassandra::connect(endpoint, replication).await?)
-            }
+            Target::Cassandra(settings) => Arc::new(Cassandra::connect(settings).await?),
             Target::Hbase(url) => Arc::new(Hbase::connect(url).await?),
         })
     }
@@ -36,6 +34,7 @@ pub(crate) fn settings(config: &Config, adopt: Vec<String>) -> Settings {
         name: config.name.clone(),
         selection: Arc::new(config.selection.clone()),
         workers: config.workers,
+        max_rows_per_second: config.max_rows_per_second,
         parks_bad_rows: config.parks_bad_rows,
         halts_on_schema_changes: config.halts_on_schema_changes,
         adopt,

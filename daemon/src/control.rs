@@ -1,5 +1,5 @@
 //! The Unix socket in the state directory, over which commands reach a running daemon. The
-//! daemon says on a line what it replicates. A client sends a word or an errand on a line, and gets a line back.
+//! daemon says on a line what it replicates. A client sends a word, an order or an errand on a line, and gets a line back.
 
 use std::convert::Infallible;
 use std::fs::{File, Permissions};
@@ -7,15 +7,19 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rowferry_config::Config;
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::{Activity, Pipeline, Status, Verdict};
+use rowferry_pipeline::{Activity, Pipeline, Status};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::errand::Errand;
+use crate::reload::Reloader;
 
 const SOCKET: &str = "control.sock";
 const MAX_REQUEST_BYTES: u64 = 8 << 20;
@@ -51,6 +55,15 @@ fn greeting(config: &Config) -> String {
     format!("{:?} into {:?}\n", config.source.database, config.target.space())
 }
 
+/// What only the daemon itself can do.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Pause,
+    Resume,
+    Reload,
+}
+
 pub(crate) struct Listener {
     greeting: String,
     socket: UnixListener,
@@ -63,7 +76,7 @@ impl Listener {
         let state_dir = &config.state_dir;
         let path = state_dir.join(SOCKET);
         let bind = || {
-            let _ = std::fs::remove_file(&path);
+            remove_socket(state_dir);
             let socket = UnixListener::bind(short_path(&File::open(state_dir)?))?;
             std::fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| socket)
         };
@@ -72,16 +85,24 @@ impl Listener {
         Ok(Self { greeting: greeting(config), socket, path })
     }
 
-    pub(crate) async fn serve(&self, pipeline: &Pipeline) -> Infallible {
+    pub(crate) async fn serve(&self, pipeline: &Pipeline, reloader: &Arc<Reloader>) -> Infallible {
         loop {
             match self.socket.accept().await {
-                Ok((client, _)) => {
-                    drop(tokio::spawn(answer(client, self.greeting.clone(), pipeline.clone())))
-                }
+                Ok((client, _)) => drop(tokio::spawn(answer(
+                    client,
+                    self.greeting.clone(),
+                    pipeline.clone(),
+                    reloader.clone(),
+                ))),
                 Err(_) => tokio::time::sleep(crate::http::ACCEPT_PAUSE).await,
             }
         }
     }
+}
+
+/// Removes what a killed daemon left. The caller holds the state's lock.
+pub(crate) fn remove_socket(state_dir: &Path) {
+    let _ = std::fs::remove_file(state_dir.join(SOCKET));
 }
 
 impl Drop for Listener {
@@ -90,11 +111,20 @@ impl Drop for Listener {
     }
 }
 
-async fn answer(client: UnixStream, greeting: String, pipeline: Pipeline) -> io::Result<()> {
+async fn answer(
+    client: UnixStream,
+    greeting: String,
+    pipeline: Pipeline,
+    reloader: Arc<Reloader>,
+) -> io::Result<()> {
     let (reader, mut writer) = client.into_split();
     writer.write_all(greeting.as_bytes()).await?;
     let (mut reader, mut request) = (BufReader::new(reader.take(MAX_REQUEST_BYTES)), String::new());
     reader.read_line(&mut request).await?;
+    if request != "status\n" {
+        // What is asked after a SIGHUP is meant for the new settings.
+        reloader.outlast_reloads().await;
+    }
     let reply = match request.trim_end() {
         "status" => serde_json::to_string(&pipeline.status())?,
         // A daemon that is draining leaves the answer to its successor, whose tables may differ.
@@ -103,6 +133,13 @@ async fn answer(client: UnixStream, greeting: String, pipeline: Pipeline) -> io:
             _gone = reader.read_u8() => return Ok(()),
         },
         "wait" => return Ok(()),
+        other if let Ok(order) = serde_json::from_str(other) => {
+            serde_json::to_string(&match order {
+                Order::Pause => pipeline.pause().await,
+                Order::Resume => pipeline.resume().await,
+                Order::Reload => reloader.reload(&pipeline).await,
+            })?
+        }
         other => {
             let errand: Errand = serde_json::from_str(other)?;
             let perform = async {
@@ -162,8 +199,11 @@ impl Client {
     }
 
     /// `None` if the daemon ended first.
-    pub(crate) async fn perform(self, errand: &Errand) -> Option<Result<Vec<Verdict>>> {
-        let reply = self.ask(&serde_json::to_string(errand).ok()?).await?;
+    pub(crate) async fn perform<T: DeserializeOwned>(
+        self,
+        errand_or_order: &impl Serialize,
+    ) -> Option<Result<T>> {
+        let reply = self.ask(&serde_json::to_string(errand_or_order).ok()?).await?;
         Some(serde_json::from_str(&reply).unwrap_or_else(|error| Err(unreadable(error))))
     }
 

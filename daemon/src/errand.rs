@@ -1,5 +1,7 @@
 //! The commands that need a running pipeline. They go to the daemon, or run one of their own.
 
+use std::path::Path;
+
 use rowferry_config::Config;
 use rowferry_model::{Error, Result};
 use rowferry_pipeline::{Pipeline, Verdict};
@@ -25,6 +27,9 @@ pub(crate) enum Errand {
 impl Errand {
     /// Comes before a pipeline's first session, whose checks it may be the way past.
     pub(crate) async fn begin(&self, pipeline: &Pipeline) -> Result<()> {
+        if pipeline.is_paused() {
+            return Err(Error::retry("the pipeline is paused").with_fix("run `rowferry resume`"));
+        }
         match self {
             Self::Verify { .. } | Self::CatchUp => {}
             Self::Recopy { tables } => pipeline.recopy(tables).await?,
@@ -51,16 +56,20 @@ impl Errand {
                     .unwrap_or_else(|| Error::retry("the daemon stopped first"))),
             };
         }
-        if rowferry_checkpoint::read(&state_dir)?.identity.is_none() {
-            let cause = format!("no pipeline has run on {}", state_dir.display());
-            return Err(Error::config(cause)
-                .with_fix("start it with `rowferry run`, or name its state directory"));
-        }
+        require_state(&state_dir)?;
         // A daemon that is meant to run may want the port.
         let config = Config { metrics_listen: None, verify: None, ..config };
-        run_until(config, Vec::new(), Some(self))
+        run_until(config, None, Vec::new(), Some(self))
             .await?
             .1
             .ok_or_else(|| Error::retry("stopped before it was done"))
     }
+}
+
+pub(crate) fn require_state(state_dir: &Path) -> Result<()> {
+    if rowferry_checkpoint::read(state_dir)?.identity.is_some() {
+        return Ok(());
+    }
+    Err(Error::config(format!("no pipeline has run on {}", state_dir.display()))
+        .with_fix("start it with `rowferry run`, or name its state directory"))
 }

@@ -6,8 +6,11 @@ mod connector;
 mod control;
 mod errand;
 mod http;
+mod logging;
 mod output;
 mod progress;
+mod reload;
+mod systemd;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,15 +30,15 @@ const EXIT_HALTED: u8 = 65;
 const EXIT_BAD_CONFIG: u8 = 78;
 
 fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
-        Ok(cli) => cli.command,
+    let Cli { command, log_format } = match Cli::try_parse() {
+        Ok(cli) => cli,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(usage) => {
             output::complaint(&usage.to_string());
             return ExitCode::from(EXIT_USAGE);
         }
     };
-    output::start_logging();
+    logging::start(log_format);
     let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
             let outcome = runtime.block_on(dispatch(command));
@@ -45,7 +48,7 @@ fn main() -> ExitCode {
         Err(error) => Err(Error::retry(format!("cannot start threads: {error}"))),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    output::error(&error);
+    logging::last_words(&error);
     ExitCode::from(match error.kind {
         ErrorKind::Retry | ErrorKind::Replan => EXIT_FAILED,
         ErrorKind::Halt | ErrorKind::BadRow => EXIT_HALTED,
@@ -55,9 +58,10 @@ fn main() -> ExitCode {
 
 async fn dispatch(command: Command) -> rowferry_model::Result<()> {
     match command {
+        Command::Init(arguments) => commands::init(arguments).await,
         Command::Check { pipeline, adopt } => commands::check(pipeline.load(), adopt).await,
         Command::Run { pipeline, adopt, until_caught_up } => {
-            commands::run(pipeline.config()?, adopt, until_caught_up).await
+            commands::run(pipeline, adopt, until_caught_up).await
         }
         Command::Verify { pipeline, repair, json } => {
             commands::verify(pipeline.config()?, repair, json).await
@@ -75,5 +79,11 @@ async fn dispatch(command: Command) -> rowferry_model::Result<()> {
         Command::Status { pipeline, json, watch } => {
             commands::status(&pipeline.address()?, json, watch).await
         }
+        Command::Pause(pipeline) => commands::set_paused(&pipeline.address()?, true).await,
+        Command::Resume(pipeline) => commands::set_paused(&pipeline.address()?, false).await,
+        Command::Reload(pipeline) => commands::reload(&pipeline.address()?).await,
+        Command::Teardown { pipeline, yes } => commands::teardown(&pipeline.config()?, yes).await,
+        Command::Completions { shell } => commands::completions(shell),
+        Command::Man { folder } => commands::man(&folder),
     }
 }

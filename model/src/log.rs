@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -175,6 +176,16 @@ pub struct Subscription {
     pub is_caught_up: Box<dyn Fn(usize) -> bool + Send + Sync>,
 }
 
+/// What a source keeps of its log, and its limits for the part that we have not read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Retention {
+    pub retained_bytes: u64,
+    /// How much more it can log before it gives that part up.
+    pub headroom_bytes: Option<u64>,
+    /// How old that part may grow.
+    pub longest: Option<Duration>,
+}
+
 /// One server's log. If another server answers at its address, calls fail with a retry error, so
 /// that the engine checks the newcomer from the start.
 #[async_trait]
@@ -232,7 +243,17 @@ pub trait Log: Send + Sync {
         Ok(())
     }
 
-    async fn retained_bytes(&self) -> Result<u64>;
+    async fn retention(&self) -> Result<Retention>;
+
+    /// Read-only. Names what [`Log::provide`] has made at the source.
+    async fn provisions(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Removes those. The caller holds the lock.
+    async fn remove_provisions(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -250,4 +271,4 @@ pub trait Lock: Send + Sync {
     async fn confirm(&self) -> Result<()>;
 }
 
-pub const LOCK_CONFIRM_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);
+pub const LOCK_CONFIRM_INTERVAL: Duration = Duration::from_secs(2);

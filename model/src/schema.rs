@@ -8,6 +8,7 @@ use crate::cells::CellLayout;
 use crate::error::COPY_TABLE_AFRESH;
 use crate::key::Key;
 use crate::rows::OVERSIZED;
+use crate::value::IMPOSSIBLE_DATE;
 use crate::{Error, Rows, Value};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -167,6 +168,11 @@ impl TargetTable {
         };
         let otherwise =
             setting.map_or(String::new(), |setting| format!(", or set {setting} in its [[table]]"));
+        // Only its key may be shown.
+        let cause = match cause.split_once(IMPOSSIBLE_DATE) {
+            Some((start, _)) if !in_key => &format!("{start}an impossible date"),
+            _ => cause,
+        };
         Error::bad_row(format!("column {name}: {cause}"))
             .at(self.describe_row(row))
             .with_fix(format!("correct or delete the row at the source{otherwise}"))

@@ -12,7 +12,7 @@ use crate::schema::{TableName, Type};
 const WORK_TABLES: [&str; 5] = ["_*_gho", "_*_ghc", "_*_del", "_*_new", "_*_old"];
 
 /// A table's name or `schema.name`, where `*` stands for any text and `?` for one character.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Pattern {
     text: String,
     glob: WildMatch,
@@ -38,7 +38,7 @@ impl Pattern {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct TableRule {
     pub from: Pattern,
     /// `*` stands for the source table's name.
@@ -81,7 +81,7 @@ impl TableRule {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Selection {
     rules: Vec<TableRule>,
     skip: Vec<Pattern>,

@@ -21,6 +21,11 @@ pub struct Claim {
     pub flaw: Option<Error>,
 }
 
+/// Whether [`Sink::claim`] marks a table that now has the owner `found`.
+pub fn needs_mark(table: &TargetTable, found: Option<&str>, owner: &str) -> bool {
+    found.is_none_or(|found| table.may_adopt && found != owner)
+}
+
 #[derive(Debug, Default)]
 pub struct Inspection {
     /// Names that the target cannot hold, and tables that do not fit.
@@ -65,8 +70,8 @@ pub trait Sink: Send + Sync {
 
     async fn has_rows(&self, table: &TargetTable) -> Result<bool>;
 
-    /// Creates the tables and columns that are missing, and marks those with no owner as `owner`'s. A rival
-    /// may win, so the caller reads [`Sink::claims`] afterwards.
+    /// Creates the tables and columns that are missing, and marks as `owner`'s those with no owner
+    /// and those that may be adopted. A rival may win, so the caller reads [`Sink::claims`] afterwards.
     async fn claim(
         &self,
         tables: &[Arc<TargetTable>],

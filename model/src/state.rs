@@ -97,6 +97,9 @@ pub struct Upkeep {
     /// It came with rows, so any column may hold values that we never wrote.
     pub came_with_rows: bool,
     pub verified_at: Option<WallTime>,
+    /// Wrong rows that the last comparison left as they were.
+    #[serde(default)]
+    pub unrepaired_rows: u64,
 }
 
 /// The table is to be copied afresh.
@@ -150,6 +153,7 @@ pub struct State {
     pub parked: BTreeMap<String, BTreeMap<Key, Error>>,
     /// When the last write that was never answered was given up. `None` while a daemon may be writing.
     pub writes_end: Option<WallTime>,
+    pub is_paused: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -164,6 +168,7 @@ pub enum Update {
     Repair(u64, Option<Repair>),
     Parked(String, Key, Option<Error>),
     WritesEnd(Option<WallTime>),
+    Paused(bool),
 }
 
 impl State {
@@ -192,6 +197,7 @@ impl State {
                 }
             }
             Update::WritesEnd(time) => self.writes_end = time,
+            Update::Paused(is_paused) => self.is_paused = is_paused,
         }
     }
 }

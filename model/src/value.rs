@@ -5,6 +5,9 @@ use std::fmt;
 use crate::rows::List;
 use crate::time::MICROS_PER_DAY;
 
+/// Begins the only description in a [`Value::Invalid`] that goes on to quote its value.
+pub const IMPOSSIBLE_DATE: &str = "the impossible date ";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value<'a> {
     /// From a source: the value is unknown. To a sink: leave the cell as it is.

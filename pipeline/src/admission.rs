@@ -26,6 +26,7 @@ pub(crate) fn admit(
     table: &TargetTable,
     recorded: Option<&TableState>,
     claim: Option<&Claim>,
+    pipeline: &str,
     our_mark: Option<&str>,
 ) -> Admission {
     let Some(claim) = claim else { return Admission::Copy };
@@ -40,12 +41,19 @@ pub(crate) fn admit(
         });
     };
     if Some(owner) != our_mark {
+        let is_namesake = owner.split_once('/').is_some_and(|(found, _)| found == pipeline);
+        let fix = match (is_namesake, table.may_adopt) {
+            (true, true) => return Admission::CopyIfEmpty(Ok("it was adopted")),
+            (true, false) => {
+                format!("if its state is lost or torn down, `rowferry run --adopt {name}`")
+            }
+            (false, _) => "if that pipeline is gone, drop the table".into(),
+        };
         return Admission::Refuse(
             Error::config(format!("the target table {name} has another owner, pipeline {owner}"))
-                .with_fix(
-                    "use that pipeline's state directory, or choose another table with `to`; \
-                     if its state is lost, drop the table",
-                ),
+                .with_fix(format!(
+                    "use that pipeline's state directory, or choose another table with `to`; {fix}"
+                )),
         );
     }
     let Some(recorded) = recorded.filter(|recorded| recorded.incarnation == claim.incarnation)

@@ -64,6 +64,7 @@ impl Clock {
                 let seconds = gap.as_secs();
                 monitor.waiting(format!("the wall clock, {seconds} s behind versions already used"))
             });
+            monitor.pulse();
             runtime.sleep(gap.min(lease)).await;
         }
     }

@@ -12,16 +12,22 @@ use crate::ledger::Ledger;
 use crate::limiter::Limiter;
 use crate::monitor::Monitor;
 use crate::stop::Stop;
+use crate::throttle::Throttle;
 use crate::workshop::Workshop;
 use crate::writer::Unanswered;
 
 pub(crate) struct Context {
-    pub(crate) settings: Settings,
+    /// The latest. A session goes by those that it began with, where they bear on its plan.
+    pub(crate) settings: watch::Sender<Arc<Settings>>,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) ledger: Ledger,
     pub(crate) monitor: Monitor,
     pub(crate) limiter: Limiter,
+    pub(crate) throttle: Throttle,
+    /// For good.
     pub(crate) stop: Stop,
+    /// For the present session: to stop, to pause, or to plan anew.
+    pub(crate) drain: Stop,
     pub(crate) unanswered: Unanswered,
     pub(crate) live: watch::Sender<Option<Live>>,
 }
@@ -40,15 +46,26 @@ impl Context {
         let writes_end = ledger
             .read(|state| state.writes_end.or(state.identity.is_none().then_some(WallTime(0))));
         Self {
-            settings,
+            settings: watch::Sender::new(Arc::new(settings)),
             unanswered: Unanswered::since(writes_end.unwrap_or_else(|| runtime.now())),
             monitor: Monitor::new(runtime.clone()),
             runtime,
             ledger,
             limiter: Limiter::new(),
+            throttle: Throttle::default(),
             stop: Stop::default(),
+            drain: Stop::default(),
             live: watch::Sender::default(),
         }
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    /// As [`rowferry_snapshot::Output::allowance`].
+    pub(crate) async fn allowance(&self) -> Option<u64> {
+        self.throttle.allowance(&self.settings(), &*self.runtime).await
     }
 
     /// Whether no version of ours is that late, even if the clock has stepped back.

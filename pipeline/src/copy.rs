@@ -17,6 +17,7 @@ use rowferry_model::time::Version;
 use rowferry_model::{Result, Rows, Value};
 use rowferry_snapshot::{Job, Output};
 
+use crate::Settings;
 use crate::context::Context;
 use crate::telemetry::snapshot_rows;
 use crate::window::project_all;
@@ -26,22 +27,26 @@ use crate::writer::Writer;
 /// The barrier has been passed since `version` was taken.
 pub(crate) async fn copy_tables(shop: &Arc<Workshop>, version: Version) -> Result<()> {
     let Workshop { context, source, tables, .. } = &**shop;
-    let (mut jobs, mut destinations) = (Vec::new(), Vec::new());
-    for table in tables {
-        let rows_counter = snapshot_rows(&table.target.name);
-        let progress = |state: &State| Some(state.tables.get(&table.target.name)?.copy.clone());
-        if let Some(progress) = context.ledger.read(progress).filter(|copy| !copy.is_complete()) {
-            jobs.push(Job { scan: table.scan(), progress });
-            destinations.push((table.index, rows_counter));
+    while !context.drain.is_requested() {
+        let (mut jobs, mut destinations) = (Vec::new(), Vec::new());
+        for table in tables {
+            let rows_counter = snapshot_rows(&table.target.name);
+            let progress = |state: &State| Some(state.tables.get(&table.target.name)?.copy.clone());
+            if let Some(progress) = context.ledger.read(progress).filter(|copy| !copy.is_complete())
+            {
+                jobs.push(Job { scan: table.scan(), progress });
+                destinations.push((table.index, rows_counter));
+            }
         }
+        if jobs.is_empty() {
+            break;
+        }
+        let (settings, writer) = (context.settings(), Writer::new(context.clone()));
+        let scanners = source.scanners(settings.workers, Isolation::PerSplit).await?;
+        let output = CopyOutput { shop: shop.clone(), settings, writer, destinations, version };
+        rowferry_snapshot::copy(&*context.runtime, scanners, jobs, Arc::new(output)).await?;
     }
-    if jobs.is_empty() {
-        return Ok(());
-    }
-    let scanners = source.scanners(context.settings.workers, Isolation::PerSplit).await?;
-    let writer = Writer::new(context.clone());
-    let output = Arc::new(CopyOutput { shop: shop.clone(), writer, destinations, version });
-    rowferry_snapshot::copy(&*context.runtime, scanners, jobs, output).await
+    Ok(())
 }
 
 /// Records the log's end for each table whose copy is complete. Never returns `Ok`.
@@ -63,6 +68,8 @@ pub(crate) async fn record_copy_ends(context: &Context, log: &dyn Log) -> Result
 
 struct CopyOutput {
     shop: Arc<Workshop>,
+    /// After a reload these workers end, and as many begin as it asks for.
+    settings: Arc<Settings>,
     writer: Writer,
     /// By job: the table's index, and its count of rows.
     destinations: Vec<(usize, Counter)>,
@@ -104,6 +111,7 @@ impl Output for CopyOutput {
     async fn write(&self, job: usize, rows: Rows) -> Result<()> {
         let (table, rows_counter) = &self.destinations[job];
         let (table, count, mut parked) = (&self.shop.tables[*table], rows.len() as u64, Vec::new());
+        self.shop.context.throttle.charge(rows.len());
         self.writer.send_all(self.encode(table, rows, &mut parked)?).await?;
         self.shop.recheck_parked(table, parked);
         rows_counter.increment(count);
@@ -121,6 +129,11 @@ impl Output for CopyOutput {
     }
 
     fn is_stopping(&self) -> bool {
-        self.shop.context.stop.is_requested()
+        let context = &self.shop.context;
+        context.drain.is_requested() || !Arc::ptr_eq(&self.settings, &context.settings())
+    }
+
+    async fn allowance(&self) -> Option<u64> {
+        self.shop.context.allowance().await
     }
 }

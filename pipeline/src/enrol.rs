@@ -30,7 +30,7 @@ pub(crate) async fn bind(
     report: &Report,
     log_end: &Position,
 ) -> Result<()> {
-    let Context { ledger, settings, runtime, .. } = context;
+    let (Context { ledger, runtime, .. }, settings) = (context, context.settings());
     let mut updates = vec![Update::Halt(None), Update::WritesEnd(None)];
     let identity = ledger.read(|state| state.identity.clone()).unwrap_or_else(|| Identity {
         name: settings.name.clone(),
@@ -39,6 +39,9 @@ pub(crate) async fn bind(
         target: sink.identity(),
     });
     updates.push(Update::Identity(Identity { source: source.identity(), ..identity }));
+    if report.succeeds_a_state {
+        context.unanswered.note(runtime.now());
+    }
     // With no table to keep current, nothing before the log's end matters.
     if report.resumed.is_empty() {
         let start = Checkpoint { position: log_end.clone(), current_at: runtime.now() };
@@ -136,7 +139,7 @@ pub(crate) async fn tables(
                 state.tables.get(name).filter(|record| record.incarnation == incarnation).cloned()
             }) {
                 Some(earlier) => {
-                    upkeep = Upkeep { dirty: None, ..earlier.upkeep };
+                    upkeep = Upkeep { dirty: None, unrepaired_rows: 0, ..earlier.upkeep };
                     retire_columns(&earlier.shape, target, &mut upkeep);
                 }
                 None => upkeep.came_with_rows = true,

@@ -112,9 +112,10 @@ impl Pipeline {
     async fn in_session<T>(&self, work: impl AsyncFnOnce(Live) -> Result<T>) -> Result<T> {
         let mut sessions = self.context.live.subscribe();
         let live = loop {
-            if let Some(live) =
-                sessions.borrow_and_update().clone().filter(|live| live.is_plan_confirmed)
-            {
+            let is_current = |live: &Live| {
+                live.is_plan_confirmed && live.shop.settings.plans_like(&self.context.settings())
+            };
+            if let Some(live) = sessions.borrow_and_update().clone().filter(is_current) {
                 break live;
             }
             // This cannot fail, since we hold the sender.

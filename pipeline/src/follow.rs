@@ -20,6 +20,7 @@ use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::context::Context;
+use crate::monitor::PULSE_INTERVAL;
 use crate::telemetry::changes_applied;
 use crate::window::TableWindow;
 use crate::workshop::{OpenTable, Workshop};
@@ -90,7 +91,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Returns `Ok` only when asked to stop.
+    /// Returns `Ok` only when asked to drain.
     pub(crate) async fn run(mut self, reader: Box<dyn LogReader>) -> Result<()> {
         let context = self.context;
         let (arrivals, mut queue) = mpsc::unbounded_channel();
@@ -102,13 +103,17 @@ impl<'a> Follower<'a> {
             tokio::select! {
                 biased;
                 landed = self.land_oldest(), if !self.flights.is_empty() => landed?,
-                () = context.stop.requested() => break Ok(()),
+                () = context.drain.requested() => break Ok(()),
                 reason = &mut dirtied => break Err(Error::new(ErrorKind::Replan, reason)),
                 arrival = queue.recv(), if has_room => {
                     let (batches, failure) = gather(arrival, &mut queue);
                     if let Some(error) = self.launch(batches).await.err().or(failure) {
                         break Err(error);
                     }
+                }
+                // The source may be busy for long. Its reader knows when that is an outage.
+                () = async { context.runtime.sleep(PULSE_INTERVAL).await }, if self.flights.is_empty() => {
+                    context.monitor.pulse();
                 }
             }
         };

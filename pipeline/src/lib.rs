@@ -17,10 +17,12 @@ mod ledger;
 mod limiter;
 mod lookout;
 mod monitor;
+mod orders;
 mod parking;
 mod plan;
 mod readback;
 mod repair;
+mod retention;
 mod sample;
 mod session;
 mod status;
@@ -31,6 +33,7 @@ mod sweep;
 mod telemetry;
 #[cfg(test)]
 mod testing;
+mod throttle;
 mod upkeep;
 mod verify;
 mod watch;
@@ -38,6 +41,7 @@ mod window;
 mod workshop;
 mod writer;
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -48,22 +52,33 @@ use rowferry_model::selection::Selection;
 use rowferry_model::sink::Sink;
 
 pub use plan::{Plan, PlannedTable};
-pub use status::{Activity, Phase, Status, TableStatus};
+pub use status::{Activity, Phase, SourceLog, Status, TableStatus};
 pub use supervisor::Pipeline;
 pub use survey::{Report, check};
-pub use telemetry::{describe_metrics, publish_status};
+pub use telemetry::{describe_metrics, publish_process, publish_status};
 pub use verify::schedule::Schedule;
 pub use verify::{Difference, Fault, Verdict};
 
+#[derive(Clone)]
 pub struct Settings {
     pub name: String,
     pub selection: Arc<Selection>,
     pub workers: usize,
+    /// For all scans of the source together.
+    pub max_rows_per_second: Option<NonZeroU64>,
     pub parks_bad_rows: bool,
     pub halts_on_schema_changes: bool,
     /// Tables that may be taken over, as either side calls them.
     pub adopt: Vec<String>,
     pub schedule: Option<Schedule>,
+}
+
+impl Settings {
+    /// Whether a session that began under one can go on under the other.
+    fn plans_like(&self, other: &Self) -> bool {
+        (&self.selection, self.halts_on_schema_changes, self.schedule)
+            == (&other.selection, other.halts_on_schema_changes, other.schedule)
+    }
 }
 
 #[async_trait]

@@ -6,12 +6,11 @@
 use std::time::Duration;
 
 use rowferry_model::error::Findings;
-use rowferry_model::log::{History, Log, Review};
-use rowferry_model::scan::Source;
+use rowferry_model::log::{History, Review};
 use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
-use crate::context::Context;
+use crate::workshop::Workshop;
 use crate::{Plan, Report};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -35,13 +34,8 @@ impl Lookout {
     }
 
     /// Never returns `Ok`.
-    pub(crate) async fn run(
-        &self,
-        context: &Context,
-        source: &dyn Source,
-        log: &dyn Log,
-        report: &Report,
-    ) -> Result<()> {
+    pub(crate) async fn run(&self, shop: &Workshop, report: &Report) -> Result<()> {
+        let context = &shop.context;
         let (mut requests, mut rest) = (self.asked.subscribe(), INTERVAL);
         loop {
             let served = *self.served.borrow();
@@ -51,7 +45,7 @@ impl Lookout {
                 () = context.runtime.sleep(rest) => {}
             }
             let (asked, started) = (*self.asked.borrow(), context.runtime.now());
-            if !is_unchanged(context, source, log, report).await? {
+            if !is_unchanged(shop, report).await? {
                 return Err(Error::new(
                     ErrorKind::Replan,
                     "the source's tables or settings changed",
@@ -64,12 +58,10 @@ impl Lookout {
 }
 
 async fn is_unchanged(
-    Context { settings, ledger, .. }: &Context,
-    source: &dyn Source,
-    log: &dyn Log,
+    Workshop { context, settings, source, log, .. }: &Workshop,
     Report { plan, keys, dropped, .. }: &Report,
 ) -> Result<bool> {
-    let mut findings = Findings::default();
+    let (ledger, mut findings) = (&context.ledger, Findings::default());
     let now = Plan::new(&source.tables().await?, &settings.selection, dropped, &mut findings);
     if !findings.problems.is_empty()
         || !now.has_same_sources(plan)

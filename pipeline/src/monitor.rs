@@ -1,21 +1,28 @@
-//! What only a running pipeline knows: its lag, its pace, and what it waits for.
+//! What only a running pipeline knows: its lag, its pace, its pulse, and what it waits for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use rowferry_model::Error;
+use rowferry_model::log::Retention;
 use rowferry_model::runtime::Runtime;
 use rowferry_model::state::State;
 use rowferry_model::time::WallTime;
 
 use crate::telemetry::{self, Stage};
-use crate::{Activity, Phase, Status};
+use crate::{Phase, SourceLog, Status};
 
 /// A source with nothing new says so each second. After this long, its silence counts as lag.
 const SILENCE: Duration = Duration::from_secs(3);
 const LOG_RETRIES_EVERY: Duration = Duration::from_secs(10);
 const MOST_REASONS_SHOWN: usize = 5;
+
+pub(crate) const PULSE_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Above the longest that one request to the target can take, with its look-ups of regions.
+const STUCK_AFTER: Duration = Duration::from_secs(180);
 
 #[derive(Default)]
 struct Facts {
@@ -32,11 +39,14 @@ struct Facts {
     oldest_unacknowledged: Option<WallTime>,
     /// By table: when its first split in this session ended, and its row count then.
     copy_starts: BTreeMap<String, (WallTime, u64)>,
+    retention: Option<Retention>,
+    reload_error: Option<String>,
 }
 
 pub(crate) struct Monitor {
     runtime: Arc<dyn Runtime>,
     started_at: WallTime,
+    pulse_micros: AtomicI64,
     facts: Mutex<Facts>,
 }
 
@@ -54,7 +64,17 @@ impl Drop for Waiting<'_> {
 
 impl Monitor {
     pub(crate) fn new(runtime: Arc<dyn Runtime>) -> Self {
-        Self { started_at: runtime.now(), runtime, facts: Mutex::default() }
+        let now = runtime.now();
+        Self { started_at: now, pulse_micros: now.0.into(), runtime, facts: Mutex::default() }
+    }
+
+    /// The pipeline has done some work, or has found that it must go on waiting.
+    pub(crate) fn pulse(&self) {
+        self.pulse_micros.store(self.runtime.now().0, Relaxed);
+    }
+
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.runtime.now().since(WallTime(self.pulse_micros.load(Relaxed))) > STUCK_AFTER
     }
 
     pub(crate) fn waiting(&self, reason: String) -> Waiting<'_> {
@@ -77,6 +97,23 @@ impl Monitor {
         facts.copy_starts.clear();
     }
 
+    pub(crate) fn sessions_ended(&self) {
+        self.facts().session_failure = None;
+    }
+
+    pub(crate) fn is_retrying(&self) -> bool {
+        let facts = self.facts();
+        facts.session_failure.is_some() || facts.waits.values().any(|&(_, outage)| outage)
+    }
+
+    pub(crate) fn retention_measured(&self, retention: Retention) {
+        self.facts().retention = Some(retention);
+    }
+
+    pub(crate) fn reloaded(&self, failure: Option<&Error>) {
+        self.facts().reload_error = failure.map(Error::to_string);
+    }
+
     pub(crate) fn is_first_session(&self) -> bool {
         !self.facts().has_started
     }
@@ -96,6 +133,7 @@ impl Monitor {
     }
 
     pub(crate) fn log_moved(&self, oldest_unacknowledged: Option<WallTime>) {
+        self.pulse();
         let mut facts = self.facts();
         facts.log_heard_at = self.runtime.now();
         facts.oldest_unacknowledged = oldest_unacknowledged;
@@ -105,22 +143,33 @@ impl Monitor {
         self.facts().copy_starts.entry(table.to_owned()).or_insert((self.runtime.now(), rows));
     }
 
-    pub(crate) fn add_live_figures(&self, status: &mut Status, state: &State) {
+    pub(crate) fn lag(&self, state: &State) -> Duration {
         let (facts, now) = (self.facts(), self.runtime.now());
         let current_at = state.checkpoint.as_ref().map_or(self.started_at, |at| at.current_at);
-        let lag = match facts.oldest_unacknowledged {
+        match facts.oldest_unacknowledged {
             Some(committed_at) => now.since(committed_at),
             None if now.since(facts.log_heard_at) > SILENCE => now.since(current_at),
             None => facts.log_heard_at.since(current_at),
-        };
+        }
+    }
+
+    pub(crate) fn add_live_figures(&self, status: &mut Status, state: &State) {
+        let lag = self.lag(state);
+        let (facts, now) = (self.facts(), self.runtime.now());
         status.lag_seconds = Some(lag.as_millis() as f64 / 1000.0);
+        status.reload_error.clone_from(&facts.reload_error);
+        status.source_log = facts.retention.map(|retention| SourceLog {
+            retained_bytes: retention.retained_bytes,
+            headroom_bytes: retention.headroom_bytes,
+            // No unread change is older than the lag.
+            headroom_seconds: retention
+                .longest
+                .map(|longest| longest.saturating_sub(lag).as_secs()),
+        });
 
         let reasons = facts.waits.values().map(|(reason, _)| reason);
         let reasons: BTreeSet<_> = reasons.chain(&facts.session_failure).collect();
-        status.waiting_for = reasons.into_iter().take(MOST_REASONS_SHOWN).cloned().collect();
-        if facts.session_failure.is_some() || facts.waits.values().any(|&(_, outage)| outage) {
-            status.activity = Activity::Retrying;
-        }
+        status.waiting_for.extend(reasons.into_iter().take(MOST_REASONS_SHOWN).cloned());
 
         for table in status.tables.iter_mut().filter(|table| table.phase == Phase::Copying) {
             let Some(&(since, rows_then)) = facts.copy_starts.get(&table.name) else { continue };
@@ -150,5 +199,46 @@ impl Monitor {
 
     fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock().expect("nothing panics while it holds the monitor")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use futures_util::FutureExt;
+    use rowferry_model::Result;
+    use rowferry_model::sink::Request;
+
+    use super::*;
+    use crate::context::Context;
+    use crate::testing::World;
+    use crate::writer::Writer;
+
+    /// Fails so many times, each after a minute.
+    struct Outage(Arc<World>, Arc<Context>, u32);
+
+    #[async_trait]
+    impl Request for Outage {
+        async fn send(&mut self) -> Result<()> {
+            let Self(world, context, failures) = self;
+            world.step_clock(60_000_000);
+            assert!(!context.monitor.is_stuck());
+            *failures -= 1;
+            if *failures > 0 { Err(Error::retry("timed out")) } else { Ok(()) }
+        }
+    }
+
+    #[test]
+    fn an_hour_of_retries_is_not_being_stuck_but_minutes_of_nothing_are() {
+        let world = World::new();
+        let context = world.boot();
+        let outage = Box::new(Outage(world.clone(), context.clone(), 60));
+        Writer::new(context.clone()).send_all(vec![outage]).now_or_never().unwrap().unwrap();
+        // What it once waited for is no excuse.
+        let _waiting = context.monitor.waiting("the barrier".into());
+        world.step_clock(STUCK_AFTER.as_micros() as i64 + 1);
+        assert!(context.monitor.is_stuck());
+        context.monitor.log_moved(None);
+        assert!(!context.monitor.is_stuck());
     }
 }

@@ -23,7 +23,7 @@ impl Workshop {
         encoder: Option<&mut dyn Encoder>,
         recheck: &mut Vec<Key>,
     ) -> Result<bool> {
-        if error.kind != ErrorKind::BadRow || !self.context.settings.parks_bad_rows {
+        if error.kind != ErrorKind::BadRow || !self.context.settings().parks_bad_rows {
             return Err(error);
         }
         // With a key that it cannot hold, the target has no stale copy.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowferry_model::error::Findings;
 use rowferry_model::schema::{Column, SourceTable, TableName, TargetColumn, TargetTable, Type};
-use rowferry_model::selection::{Selection, TableRule};
+use rowferry_model::selection::{Pattern, Selection, TableRule};
 use rowferry_model::{Error, cast};
 
 #[derive(Debug, Clone)]
@@ -48,15 +48,20 @@ impl Plan {
         plan
     }
 
+    /// Why the table cannot be replicated as it is, whatever the servers' settings.
+    pub fn obstacles(table: &SourceTable) -> Vec<Error> {
+        Self::default().add(table, &[&TableRule::plain("*")])
+    }
+
     pub(crate) fn targets(&self) -> Vec<Arc<TargetTable>> {
         self.tables.iter().map(|table| table.target.clone()).collect()
     }
 
     pub(crate) fn allow_adoption(&mut self, names: &[String], findings: &mut Findings) {
         for name in names {
+            let pattern = Pattern::new(name);
             let is_named = |table: &&mut PlannedTable| {
-                let TargetTable { name: target, source, .. } = &*table.target;
-                [target, &source.name, &source.to_string()].contains(&name)
+                table.target.name == *name || pattern.matches(&table.target.source)
             };
             let named = self.tables.iter_mut().filter(is_named);
             if named.map(|table| Arc::make_mut(&mut table.target).may_adopt = true).count() == 0 {

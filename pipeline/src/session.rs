@@ -21,26 +21,31 @@ use crate::sweep::sweep_tables;
 use crate::verify::schedule;
 use crate::workshop::{Closing, OpenTable, Workshop};
 use crate::writer::Writer;
-use crate::{Connector, Plan, PlannedTable, doubts, enrol, upkeep};
+use crate::{Connector, Plan, PlannedTable, Settings, doubts, enrol, upkeep};
 
 struct Session<'a> {
     context: &'a Arc<Context>,
+    settings: &'a Arc<Settings>,
     source: Arc<dyn Source>,
     log: Arc<dyn Log>,
     lock: Arc<dyn Lock>,
     sink: Arc<dyn Sink>,
 }
 
-/// Returns `Ok` only when asked to stop.
-pub(crate) async fn run(context: &Arc<Context>, connector: &dyn Connector) -> Result<()> {
+/// Returns `Ok` only when asked to drain.
+pub(crate) async fn run(
+    context: &Arc<Context>,
+    settings: &Arc<Settings>,
+    connector: &dyn Connector,
+) -> Result<()> {
     let (source, log) = connector.source().await?;
     let lock: Arc<dyn Lock> = {
         let _waiting = context.monitor.waiting("the pipeline's lock at the source".into());
-        log.lock(&context.settings.name).await?.into()
+        log.lock(&settings.name).await?.into()
     };
     let work = async {
         let sink = connector.sink().await?;
-        let session = Session { context, source, log, lock: lock.clone(), sink };
+        let session = Session { context, settings, source, log, lock: lock.clone(), sink };
         let (report, planned_at) = session.prepare().await?;
         session.replicate(&report, planned_at).await
     };
@@ -53,8 +58,8 @@ pub(crate) async fn run(context: &Arc<Context>, connector: &dyn Connector) -> Re
 
 impl Session<'_> {
     async fn prepare(&self) -> Result<(Report, Position)> {
-        let Self { context, source, log, sink, .. } = self;
-        let Context { ledger, settings, monitor, .. } = &***context;
+        let Self { context, settings, source, log, sink, .. } = self;
+        let Context { ledger, monitor, .. } = &***context;
         loop {
             let state = ledger.read(State::clone);
             let mut survey = Survey::new(settings, &state);
@@ -99,7 +104,7 @@ impl Session<'_> {
         if !self.log.shows_ddl() && report.findings.problems.is_empty() {
             return Ok(false);
         }
-        let (catalog, selection) = (self.source.tables().await?, &self.context.settings.selection);
+        let (catalog, selection) = (self.source.tables().await?, &self.settings.selection);
         let now = Plan::new(&catalog, selection, &report.dropped, &mut Findings::default());
         Ok(!now.has_same_sources(&report.plan))
     }
@@ -125,7 +130,7 @@ impl Session<'_> {
             if log.shows_ddl() || context.ledger.read(has_copies) {
                 tokio::select! {
                     biased;
-                    () = context.stop.requested() => return Ok(()),
+                    () = context.drain.requested() => return Ok(()),
                     passed = shop.pass_barrier(&start) => passed?,
                 }
             }
@@ -142,8 +147,7 @@ impl Session<'_> {
             failure = record_copy_ends(context, log) => failure,
             failure = upkeep::save_progress(context, log) => failure,
             failure = upkeep::watch_claims(context, &*self.sink, plan) => failure,
-            failure = upkeep::measure_retained_log(context, log) => failure,
-            failure = shop.lookout.run(context, &*self.source, log, report), if !log.shows_ddl() => failure,
+            failure = shop.lookout.run(&shop, report), if !log.shows_ddl() => failure,
             failure = runtime.task(async move { sweep_tables(&sweeper).await }) => failure,
             failure = runtime.task(doubts::work_off(shop.clone(), false)) => failure,
             failure = runtime.task(doubts::work_off(shop.clone(), true)) => failure,
@@ -158,7 +162,7 @@ impl Session<'_> {
     }
 
     async fn open_workshop(&self, plan: &Plan) -> Result<Workshop> {
-        let Self { context, source, log, lock, sink } = self;
+        let Self { context, settings, source, log, lock, sink } = self;
         let sinks = sink.open(&plan.targets()).await?;
         let tables =
             plan.tables.iter().zip(sinks).enumerate().map(|(index, (table, sink))| OpenTable {
@@ -171,6 +175,7 @@ impl Session<'_> {
         let writes_end = context.unanswered.end(context.runtime.now());
         Ok(Workshop {
             context: Arc::clone(context),
+            settings: Arc::clone(settings),
             source: source.clone(),
             log: log.clone(),
             sink: sink.clone(),
@@ -198,7 +203,7 @@ impl Session<'_> {
         let tables = context
             .ledger
             .read(|state| plan.by_source().map(|fed| subscribed(state, fed)).collect());
-        let selection = context.settings.selection.clone();
+        let selection = self.settings.selection.clone();
         let feeds: Vec<_> = plan.by_source().map(<[PlannedTable]>::to_vec).collect();
         let is_caught_up = Box::new(move |source: usize| {
             context.ledger.read(|state| {
@@ -213,7 +218,7 @@ impl Session<'_> {
     async fn confirm_plan(&self, plan: &Plan) -> Result<()> {
         let planned: BTreeSet<_> = plan.sources.iter().map(|table| &table.name).collect();
         for SourceTable { name, .. } in self.source.tables().await? {
-            if self.context.settings.selection.selects(&name) && !planned.contains(&name) {
+            if self.settings.selection.selects(&name) && !planned.contains(&name) {
                 return Err(Error::new_table(&name));
             }
         }

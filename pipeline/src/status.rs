@@ -1,5 +1,7 @@
 //! What `status` shows. Its JSON form is a public contract.
 
+use std::num::NonZeroU64;
+
 use rowferry_model::schema::TableName;
 use rowferry_model::state::{Repair, State, TableState, Upkeep};
 use serde::{Deserialize, Serialize};
@@ -11,17 +13,23 @@ pub enum Activity {
     Running,
     /// Waiting out an outage of either end.
     Retrying,
+    Paused,
     Stopping,
     Stopped,
     Halted,
 }
 
 impl Activity {
+    /// Those of a daemon that can be asked.
+    pub const WHILE_UP: [Self; 5] =
+        [Self::Starting, Self::Running, Self::Retrying, Self::Paused, Self::Stopping];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Starting => "starting",
             Self::Running => "running",
             Self::Retrying => "retrying",
+            Self::Paused => "paused",
             Self::Stopping => "stopping",
             Self::Stopped => "stopped",
             Self::Halted => "halted",
@@ -99,6 +107,30 @@ pub struct TableStatus {
     /// When `verify` last finished with it, in seconds since 1970.
     #[serde(default)]
     pub verified_at: Option<f64>,
+    /// Wrong rows that it left as they were.
+    #[serde(default)]
+    pub unrepaired_rows: u64,
+}
+
+impl TableStatus {
+    /// From 0 to 1. The estimate may be short, and the copy is not done until it says so.
+    pub fn copied_share(&self) -> f64 {
+        match self.phase {
+            Phase::Pending | Phase::Copying => {
+                (self.rows_copied as f64 / self.rows_estimated.max(1) as f64).min(0.99)
+            }
+            _ => 1.0,
+        }
+    }
+}
+
+/// How close the source is to giving up log that we have not read.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct SourceLog {
+    pub retained_bytes: u64,
+    /// `None` where it sets no such limit.
+    pub headroom_bytes: Option<u64>,
+    pub headroom_seconds: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -111,6 +143,10 @@ pub struct Status {
     pub waiting_for: Vec<String>,
     pub halt: Option<String>,
     pub write_concurrency: Option<usize>,
+    pub max_rows_per_second: Option<NonZeroU64>,
+    pub source_log: Option<SourceLog>,
+    /// Why the last reload was refused.
+    pub reload_error: Option<String>,
     pub tables: Vec<TableStatus>,
 }
 
@@ -131,6 +167,7 @@ impl Status {
             redoing: redoing(name, table, state),
             parked_rows: state.parked.get(name).map_or(0, |rows| rows.len()),
             verified_at: table.upkeep.verified_at.map(|time| time.0 as f64 / 1e6),
+            unrepaired_rows: table.upkeep.unrepaired_rows,
         };
         let dropped = |(name, source): (&String, &TableName)| TableStatus {
             name: name.clone(),
@@ -142,15 +179,19 @@ impl Status {
             redoing: None,
             parked_rows: 0,
             verified_at: None,
+            unrepaired_rows: 0,
         };
         Self {
             name: state.identity.as_ref().map_or(name, |identity| &identity.name).to_owned(),
             activity: if state.halt.is_some() { Activity::Halted } else { Activity::Stopped },
             position: state.checkpoint.as_ref().map(|checkpoint| checkpoint.position.to_string()),
             lag_seconds: None,
-            waiting_for: Vec::new(),
+            waiting_for: Vec::from_iter(state.is_paused.then(|| "`rowferry resume`".into())),
             halt: state.halt.as_ref().map(ToString::to_string),
             write_concurrency: None,
+            max_rows_per_second: None,
+            source_log: None,
+            reload_error: None,
             tables: state
                 .tables
                 .iter()

@@ -1,4 +1,4 @@
-//! The request to drain and stop.
+//! A request to stop.
 
 use tokio::sync::watch;
 
@@ -8,6 +8,10 @@ pub(crate) struct Stop(watch::Sender<bool>);
 impl Stop {
     pub(crate) fn request(&self) {
         self.0.send_replace(true);
+    }
+
+    pub(crate) fn withdraw(&self) {
+        self.0.send_replace(false);
     }
 
     pub(crate) fn is_requested(&self) -> bool {

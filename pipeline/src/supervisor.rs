@@ -10,11 +10,10 @@ use rowferry_model::{ErrorKind, Result};
 use crate::backoff::Backoff;
 use crate::context::Context;
 use crate::ledger::Ledger;
-use crate::session;
 use crate::telemetry::{self, Stage};
-use crate::{Activity, Connector, Settings, Status};
+use crate::{Activity, Connector, Settings, Status, retention, session, upkeep};
 
-/// Under the 30 s that Kubernetes allows. Writes still open after it are repeated at next start.
+/// Under the 30 s that Kubernetes allows. Writes still open after it are repeated later.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 
 /// A session that lasted this long was no part of a run of failures.
@@ -39,8 +38,9 @@ impl Pipeline {
     pub async fn run(&self, connector: &dyn Connector) -> Result<()> {
         let outcome = tokio::select! {
             biased;
-            outcome = self.run_sessions(connector) => outcome,
-            () = self.drain_is_over() => Ok(()),
+            outcome = self.run_unless_paused(connector) => outcome,
+            never = retention::watch(&self.context, connector) => match never {},
+            never = upkeep::pulse_between_sessions(&self.context) => match never {},
         };
         self.context.live.send_replace(None);
         let ledger = &self.context.ledger;
@@ -57,29 +57,73 @@ impl Pipeline {
     }
 
     pub fn status(&self) -> Status {
-        let Context { ledger, monitor, settings, live, stop, limiter, .. } = &*self.context;
+        let Context { ledger, monitor, limiter, .. } = &*self.context;
+        let settings = self.context.settings();
         let mut status = ledger.read(|state| {
             let mut status = Status::stopped(&settings.name, state);
             monitor.add_live_figures(&mut status, state);
             status
         });
         status.halt = None;
+        status.activity = self.activity();
         status.write_concurrency = Some(limiter.size());
-        if stop.is_requested() {
-            status.activity = Activity::Stopping;
-        } else if status.activity != Activity::Retrying {
-            let is_live = live.borrow().is_some();
-            status.activity = if is_live { Activity::Running } else { Activity::Starting };
-        }
+        status.max_rows_per_second = settings.max_rows_per_second;
         status
     }
 
-    async fn run_sessions(&self, connector: &dyn Connector) -> Result<()> {
-        let Context { runtime, monitor, live, stop, ledger, .. } = &*self.context;
+    pub fn lag(&self) -> Duration {
+        self.context.ledger.read(|state| self.context.monitor.lag(state))
+    }
+
+    /// Whether it has neither worked nor waited on anything outside it for long. Waiting out an
+    /// outage is not being stuck.
+    pub fn is_stuck(&self) -> bool {
+        self.context.monitor.is_stuck()
+    }
+
+    fn activity(&self) -> Activity {
+        let is_live = self.context.live.borrow().is_some();
+        match () {
+            _ if self.context.stop.is_requested() => Activity::Stopping,
+            _ if !is_live && self.is_paused() => Activity::Paused,
+            _ if self.context.monitor.is_retrying() => Activity::Retrying,
+            _ if is_live => Activity::Running,
+            _ => Activity::Starting,
+        }
+    }
+
+    async fn run_unless_paused(&self, connector: &dyn Connector) -> Result<()> {
+        let Context { ledger, monitor, live, stop, drain, .. } = &*self.context;
+        loop {
+            if self.is_paused() {
+                tracing::info!("paused until `rowferry resume`");
+            }
+            tokio::select! {
+                biased;
+                () = stop.requested() => return Ok(()),
+                () = ledger.wait_until(|state| !state.is_paused) => drain.withdraw(),
+            }
+            let settings = self.context.settings();
+            tokio::select! {
+                biased;
+                () = self.drain_when_asked(&settings) => {}
+                outcome = self.run_sessions(&settings, connector) => outcome?,
+            }
+            monitor.sessions_ended();
+            live.send_replace(None);
+        }
+    }
+
+    async fn run_sessions(
+        &self,
+        settings: &Arc<Settings>,
+        connector: &dyn Connector,
+    ) -> Result<()> {
+        let Context { runtime, monitor, live, drain, ledger, .. } = &*self.context;
         let mut backoff = Backoff::new();
         loop {
             let (started, position) = (runtime.now(), ledger.position());
-            let outcome = session::run(&self.context, connector).await;
+            let outcome = session::run(&self.context, settings, connector).await;
             live.send_replace(None);
             let Err(error) = outcome else { return Ok(()) };
             match error.kind {
@@ -90,7 +134,7 @@ impl Pipeline {
                     return Err(error);
                 }
             }
-            if stop.is_requested() {
+            if drain.is_requested() {
                 return Ok(());
             }
             // A run of DDL is no run of failures either, if each session gets somewhere.
@@ -103,12 +147,20 @@ impl Pipeline {
         }
     }
 
-    async fn drain_is_over(&self) {
-        let Context { stop, live, runtime, .. } = &*self.context;
-        stop.requested().await;
+    /// Returns once the session is to be dropped, drained or not.
+    async fn drain_when_asked(&self, settings: &Settings) {
+        let Context { stop, drain, ledger, live, runtime, .. } = &*self.context;
+        let mut reloads = self.context.settings.subscribe();
+        tokio::select! {
+            biased;
+            () = stop.requested() => {}
+            () = ledger.wait_until(|state| state.is_paused) => {}
+            _ = reloads.wait_for(|latest| !latest.plans_like(settings)) => {}
+        }
+        drain.request();
         if live.borrow().is_some() {
             runtime.sleep(DRAIN_LIMIT).await;
-            tracing::warn!("giving up on unacknowledged writes; the next start repeats them");
+            tracing::warn!("giving up on unacknowledged writes, which will be repeated");
         }
     }
 }

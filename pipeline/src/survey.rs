@@ -29,11 +29,19 @@ pub struct Report {
     /// By source table: the columns that its targets are keyed on.
     pub(crate) keys: BTreeMap<TableName, BTreeSet<String>>,
     pub(crate) imprints: BTreeMap<TableName, Imprint>,
+    /// It adopts a table from an earlier state, whose last writes may still land.
+    pub(crate) succeeds_a_state: bool,
 }
 
-/// Lists every problem that can be found, even with one end out of reach.
-pub async fn check(connector: &dyn Connector, settings: &Settings, state: &State) -> Report {
-    let mut survey = Survey::new(settings, state);
+/// Lists every problem that can be found, even with one end out of reach. If a daemon
+/// `is_following`, the source has moved on from `state`, and that is no problem.
+pub async fn check(
+    connector: &dyn Connector,
+    settings: &Settings,
+    state: &State,
+    is_following: bool,
+) -> Report {
+    let mut survey = Survey { is_following, ..Survey::new(settings, state) };
     let (source, sink) = futures_util::join!(connector.source(), connector.sink());
     let log = async {
         let (source, log) = source?;
@@ -54,6 +62,7 @@ fn is_requested(table: &TableState) -> bool {
 pub(crate) struct Survey<'a> {
     settings: &'a Settings,
     state: &'a State,
+    is_following: bool,
     /// Source tables that are gone or hidden, which must not be passed over for being out of the plan.
     vanished: BTreeSet<&'a TableName>,
     emptied: BTreeSet<String>,
@@ -67,6 +76,7 @@ impl<'a> Survey<'a> {
         Self {
             settings,
             state,
+            is_following: false,
             vanished: BTreeSet::new(),
             emptied: BTreeSet::new(),
             ahead_of_source: BTreeSet::new(),
@@ -100,6 +110,7 @@ impl<'a> Survey<'a> {
         let Report { plan, findings, dropped, .. } = &mut self.report;
         *plan = Plan::new(&catalog, &self.settings.selection, dropped, findings);
         plan.allow_adoption(&self.settings.adopt, findings);
+        let history = if self.is_following { History::Unneeded } else { history };
         findings.merge(log.check(&plan.sources, history).await?);
         if !findings.problems.is_empty() {
             return Ok(None);
@@ -137,7 +148,10 @@ impl<'a> Survey<'a> {
         for table in self.report.plan.targets() {
             let (recorded, claim) = (self.state.tables.get(&table.name), claims.get(&table.name));
             let problems = &mut self.report.findings.problems;
-            match admit(&table, recorded, claim, identity.map(|identity| &*identity.owner)) {
+            let our_mark = identity.map(|identity| &*identity.owner);
+            let mark = claim.and_then(|claim| claim.owner.as_deref());
+            self.report.succeeds_a_state |= table.may_adopt && mark.is_some() && mark != our_mark;
+            match admit(&table, recorded, claim, &self.settings.name, our_mark) {
                 Admission::Resume if self.ahead_of_source.contains(&table.name) => {
                     let cause = format!(
                         "the source lacks transactions that the copy into {} saw",

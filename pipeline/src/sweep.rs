@@ -54,7 +54,7 @@ async fn sweep_table(shop: &Workshop, table: &OpenTable) -> Result<()> {
     }
     stream::iter(sweeps)
         .boxed()
-        .buffer_unordered(shop.context.settings.workers)
+        .buffer_unordered(shop.context.settings().workers)
         .try_collect::<()>()
         .await?;
     ledger.edit(name, |record| record.upkeep.redo = None);

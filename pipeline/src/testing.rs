@@ -66,6 +66,7 @@ impl World {
             name: "test".into(),
             selection,
             workers: 1,
+            max_rows_per_second: None,
             parks_bad_rows: false,
             halts_on_schema_changes: false,
             adopt: Vec::new(),

@@ -1,5 +1,6 @@
 //! The loops that run beside a session's work. Each loop returns only with an error.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use rowferry_model::log::{LOCK_CONFIRM_INTERVAL, Lock, Log};
@@ -9,6 +10,7 @@ use rowferry_model::{ErrorKind, Result};
 use crate::Plan;
 use crate::context::Context;
 use crate::enrol::verify_claims;
+use crate::monitor::PULSE_INTERVAL;
 
 /// Bounds both the rate of syncs and the work that a crash repeats.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
@@ -52,9 +54,13 @@ pub(crate) async fn watch_claims(context: &Context, sink: &dyn Sink, plan: &Plan
     }
 }
 
-pub(crate) async fn measure_retained_log(context: &Context, log: &dyn Log) -> Result<()> {
+/// Until the log is followed, nothing but a save has no time limit of its own.
+pub(crate) async fn pulse_between_sessions(context: &Context) -> Infallible {
     loop {
-        crate::telemetry::set_retained_log_bytes(log.retained_bytes().await?);
-        context.runtime.sleep(LOOK_INTERVAL).await;
+        context.runtime.sleep(PULSE_INTERVAL).await;
+        if context.live.borrow().is_none() {
+            context.ledger.outlast_saves().await;
+            context.monitor.pulse();
+        }
     }
 }

@@ -12,6 +12,7 @@ use rowferry_model::time::{Version, WallTime};
 use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
+use crate::Settings;
 use crate::backoff::Backoff;
 use crate::clock::Clock;
 use crate::context::Context;
@@ -57,6 +58,8 @@ pub(crate) struct Flow {
 
 pub(crate) struct Workshop {
     pub(crate) context: Arc<Context>,
+    /// As they were when the session began.
+    pub(crate) settings: Arc<Settings>,
     pub(crate) source: Arc<dyn Source>,
     pub(crate) log: Arc<dyn Log>,
     pub(crate) sink: Arc<dyn Sink>,

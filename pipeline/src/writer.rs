@@ -35,6 +35,10 @@ impl Unanswered {
         Self { under_way: AtomicUsize::new(0), last_micros: AtomicI64::new(time.0) }
     }
 
+    pub(crate) fn note(&self, given_up_at: WallTime) {
+        self.last_micros.fetch_max(given_up_at.0, SeqCst);
+    }
+
     /// When the last of them was given up.
     pub(crate) fn end(&self, now: WallTime) -> WallTime {
         if self.under_way.load(SeqCst) > 0 {
@@ -61,7 +65,7 @@ impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let Context { unanswered, runtime, .. } = self.context;
         if !self.is_answered {
-            unanswered.last_micros.fetch_max(runtime.now().0, SeqCst);
+            unanswered.note(runtime.now());
         }
         unanswered.under_way.fetch_sub(1, SeqCst);
     }
@@ -115,6 +119,7 @@ impl Writer {
             drop(attempt);
             let duration = runtime.now().since(started);
             self.durations.record(duration);
+            monitor.pulse();
             slot.release(outcome.is_err() || duration > SLOW);
             match outcome {
                 Err(error) if error.kind == ErrorKind::Retry => {

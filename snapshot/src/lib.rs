@@ -37,6 +37,12 @@ pub trait Output: Send + Sync {
 
     /// Once true, the splits under way are finished and no more are begun.
     fn is_stopping(&self) -> bool;
+
+    /// Called between splits, when no query is open. Gives the most rows to cut off next, or
+    /// `None` after a pause, to be asked again.
+    async fn allowance(&self) -> Option<u64> {
+        Some(u64::MAX)
+    }
 }
 
 /// Copies `jobs` with one worker for each scanner. The first error cancels all of them.

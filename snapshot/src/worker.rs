@@ -31,12 +31,14 @@ impl Pool {
 
     pub(crate) async fn work(self: Arc<Self>, mut scanner: Box<dyn Scanner>) -> Result<()> {
         while !self.output.is_stopping() {
+            let Some(most_rows) = self.output.allowance().await else { continue };
             let more_work = self.more_work.notified();
             let step = self.planner().next();
             match step {
                 Step::Probe { job, after, rows } => {
                     let scan = &self.scans[job];
-                    let through = scanner.bound_after(scan, after.as_ref(), rows).await?;
+                    let through =
+                        scanner.bound_after(scan, after.as_ref(), rows.min(most_rows)).await?;
                     let split = self.planner().cut(job, through);
                     let split = split.map_err(|error| error.at(&scan.relation))?;
                     self.more_work.notify_waiters();

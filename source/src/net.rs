@@ -156,7 +156,7 @@ pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = Result
 }
 
 pub(crate) fn broken(error: io::Error) -> Error {
-    crate::tls::refusal(&error)
+    rowferry_tls::refusal("source", &error)
         .unwrap_or_else(|| Error::retry(format!("cannot reach the source: {error}")))
 }
 

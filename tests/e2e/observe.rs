@@ -1,28 +1,16 @@
-//! Metrics, probes, status and progress.
+//! Metrics, probes, the page, status and progress.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::process::Command;
 
+use rowferry_tests::http::{find_sample, get, request};
 use rowferry_tests::process::free_port;
 use rowferry_tests::{eventually, until};
 
 use crate::{BINARY, numbered_table, rig};
 
-fn get(port: u16, path: &str) -> Option<String> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response).ok().map(|_| response)
-}
-
 fn sample(metrics: &str, series: &str) -> f64 {
-    let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
-    value.unwrap_or_else(|| panic!("no {series} in:\n{metrics}")).parse().unwrap()
-}
-
-pub(crate) fn metric(port: u16, series: &str) -> Option<f64> {
-    get(port, "/metrics").map(|metrics| sample(&metrics, series))
+    find_sample(metrics, series).unwrap_or_else(|| panic!("no {series} in:\n{metrics}"))
 }
 
 #[test]
@@ -63,6 +51,43 @@ fn metrics_and_probes_tell_the_truth() {
     until("an idle lag of zero", || {
         sample(&get(port, "/metrics").unwrap(), "rowferry_lag_seconds") < 0.5
     });
+}
+
+#[test]
+fn the_page_keeps_markup_as_text_loads_nothing_and_changes_nothing() {
+    const NAME: &str = "<img src=x onerror=alert(1)>&'\"";
+    let (rig, port) = (rig("page"), free_port());
+    numbered_table(&rig, &format!("`{NAME}`"), 3);
+    let settings =
+        format!("[metrics]\nlisten = '127.0.0.1:{port}'\n[[table]]\nfrom = {NAME:?}\nto = 't'");
+    rig.configure(&settings);
+    let _daemon = rig.spawn("run");
+    rig.wait();
+    rig.configure(&format!("{settings}\n[[table]]\nfrom = '<script>'"));
+    rig.rowferry("reload").expect(78, &[]);
+    for (method, path) in [("POST", "/"), ("PUT", "/metrics"), ("POST", "/pause"), ("DELETE", "/")]
+    {
+        assert!(request(port, method, path).unwrap().starts_with("HTTP/1.0 405"));
+    }
+    assert!(get(port, "/pause").unwrap().starts_with("HTTP/1.0 404"));
+    assert_eq!(rig.status()["state"], "running");
+
+    rig.rowferry("pause").expect(0, &[]);
+    let page = get(port, "/").unwrap();
+    for shown in [
+        "content-security-policy: default-src 'none'",
+        "page.&lt;img src=x onerror=alert(1)&gt;&amp;'&quot;",
+        "shows no table &lt;script&gt;",
+        ">following<",
+        "3 rows copied",
+        "<polyline points=\"",
+        "`rowferry resume`",
+    ] {
+        assert!(page.contains(shown), "{shown} is not in {page}");
+    }
+    for absent in ["<img", "<script", "<form", "://", rowferry_tests::rig::PASSWORD] {
+        assert!(!page.contains(absent), "{absent} is in {page}");
+    }
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! `on_bad_row = "park"`.
 
 use rowferry_tests::database::{Database, Dialect};
+use rowferry_tests::http::metric;
 use rowferry_tests::process::free_port;
 use rowferry_tests::target::Target;
 
-use crate::observe::metric;
 use crate::{rig, rig_to};
 
 fn a_bad_row_is_recorded_and_hidden_until_it_is_mended<T: Target>(dialect: Dialect) {
@@ -43,7 +43,8 @@ fn a_retry_finds_what_the_log_did_not_show_even_for_a_key_that_is_no_date() {
     rig.sql("SET sql_mode = ''; CREATE TABLE t (day DATE PRIMARY KEY, v DATE); INSERT INTO t VALUES ('2019-00-07', NULL), ('2020-01-01', '2020-00-00')");
     rig.set_first("on_bad_row = 'park'");
     rig.catch_up();
-    rig.rowferry("parked --json").expect(0, &["2019-00-07", "2020-00-00"]);
+    rig.rowferry("parked --json")
+        .expect(0, &["2019-00-07", "column v: Cassandra cannot hold an impossible date"]);
     rig.sql("SET sql_log_bin = 0, sql_mode = ''; UPDATE t SET v = NULL; UPDATE t SET day = '2019-01-07' WHERE day < '2020-01-01'");
     rig.rowferry("parked --retry").expect(0, &["0 parked"]);
     assert_eq!(rig.reader().assert_all_equal(), 2);

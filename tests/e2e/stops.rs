@@ -143,7 +143,8 @@ fn a_replica_that_holds_the_checkpoint_but_not_what_a_copy_saw() {
     // The checkpoint stays at this halt, while b's record is made further on.
     rig.sql("SET sql_mode = ''; UPDATE a SET day = '2019-00-07'; DELETE FROM b");
     rig.configure("");
-    rig.rowferry("run").expect(65, &["2019-00-07"]);
+    let halted = rig.rowferry("run").expect(65, &["column day", "an impossible date"]);
+    assert!(!halted.stderr.contains("2019"), "a value outside the key is shown: {halted:?}");
     rig.source_port = behind.port;
     rig.configure("");
     rig.rowferry("run").expect(65, &["the source lacks transactions that the copy into b saw"]);

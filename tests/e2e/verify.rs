@@ -2,13 +2,13 @@
 
 use rowferry_tests::cassandra::{Cassandra, Options};
 use rowferry_tests::database::{Database, Dialect};
+use rowferry_tests::http::metric;
 use rowferry_tests::planted::{assert_found, differences};
 use rowferry_tests::process::free_port;
 use rowferry_tests::target::Target;
 use rowferry_tests::until;
 
-use crate::observe::metric;
-use crate::{numbered_table, rig, rig_between, rig_to, seed};
+use crate::{numbered_table, rig, rig_between, rig_to, seed, waits_for};
 
 fn planted_faults_are_found_under_load_and_nothing_else<T: Target>(dialect: Dialect) {
     let rig = rig_to::<T>("planted", &Database::shared(dialect));
@@ -59,7 +59,7 @@ fn a_schedule_repairs_and_reports_as_metrics() {
 fn each_data_centre_is_compared_and_one_that_is_down_is_no_success() {
     // This snitch names a data centre after the address's second number.
     let first = Options {
-        extra_yaml: "endpoint_snitch: RackInferringSnitch\nauto_bootstrap: false\ntombstone_failure_threshold: 20\ntombstone_warn_threshold: 10",
+        extra_yaml: "endpoint_snitch: RackInferringSnitch\nauto_bootstrap: false\ntombstone_failure_threshold: 20\ntombstone_warn_threshold: 10".into(),
         ..Options::default()
     };
     let near = Cassandra::start(first.clone());
@@ -93,6 +93,33 @@ fn each_data_centre_is_compared_and_one_that_is_down_is_no_success() {
     far.server.stop("KILL");
     rig.configure("skip = ['emptied']");
     rig.rowferry("verify").expect(1, &["t: not compared"]);
+
+    // With the far centre down, a write lands only at a level that does not need it.
+    let target = |settings: &str| {
+        rig.configure_target(
+            &format!("url = '{}'\n{settings}", rig.target_url()),
+            "skip = ['emptied']",
+        );
+    };
+    for (id, settings, refusal) in
+        [(1, "consistency = 'each_quorum'", "EACH_QUORUM"), (2, "consistency = 'ALL'", "level ALL")]
+    {
+        target(settings);
+        rig.sql(&format!("DELETE FROM t WHERE id = {id}"));
+        let daemon = rig.spawn("run");
+        until(refusal, || waits_for(&rig, refusal));
+        daemon.kill();
+    }
+    target("local_dc = '1'");
+    rig.rowferry("check").expect(78, &["cannot reach the target"]);
+    target("local_dc = 'dc1'");
+    rig.rowferry("check").expect(78, &["no data centre \"dc1\"", r#"one of {"0", "1"}"#]);
+    target("local_dc = '0'");
+    rig.catch_up();
+    assert_eq!(
+        rig.target.rows::<(i32,)>("SELECT id FROM two_centres.t WHERE id IN (1, 2, 3)"),
+        [(3,)]
+    );
 }
 
 on_pairs!(planted_faults_are_found_under_load_and_nothing_else);

@@ -32,7 +32,9 @@ pub struct Options {
     pub jvm_flags: &'static str,
     /// Periodic sync loses acknowledged writes when a lone node is killed.
     pub sync_each_write: bool,
-    pub extra_yaml: &'static str,
+    pub extra_yaml: String,
+    /// For our own client.
+    pub tls: Option<Arc<rustls::ClientConfig>>,
     pub login: Option<(&'static str, &'static str)>,
 }
 
@@ -44,7 +46,8 @@ impl Default for Options {
             storage_port: free_port(),
             jvm_flags: LIGHT_JVM,
             sync_each_write: false,
-            extra_yaml: "",
+            extra_yaml: String::new(),
+            tls: None,
             login: None,
         }
     }
@@ -73,6 +76,7 @@ impl Cassandra {
             format!("-Dlogback.configurationFile={path}/logback.xml"),
             format!("-Djava.io.tmpdir={path}"),
             format!("-Dcassandra.test.flush_local_schema_changes={}", options.sync_each_write),
+            "-Dcassandra.superuser_setup_delay_ms=0".into(),
             "-Dcassandra-foreground=yes".into(),
             "-Dcassandra.skip_wait_for_gossip_to_settle=0".into(),
         ]);
@@ -149,6 +153,7 @@ fn connect(server: &Server, options: &Options) -> Client {
     let mut builder = SessionBuilder::new()
         .known_node(format!("{}:{}", options.address, options.client_port))
         .default_execution_profile_handle(profile.into_handle())
+        .tls_context(options.tls.clone())
         .fetch_full_schema_metadata(false)
         .schema_agreement_interval(Duration::from_millis(20));
     if let Some((user, password)) = options.login {

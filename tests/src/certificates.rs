@@ -2,15 +2,19 @@
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use rowferry_config::{Tls, TlsMode};
+use rustls::ClientConfig;
 
 use crate::database::{Dialect, give_to_postgres};
 use crate::process::scratch_folder;
 
-/// Holds `ca.pem`, and `server` and `client` each as `.pem` and `.key`.
+/// Holds `ca.pem`, and `server`, `node` and `client` each as `.pem` and `.key`, and as `.both` in one file.
 pub struct Certificates(tempfile::TempDir);
 
 impl Certificates {
-    /// The server's names only `localhost`, and the client's is for the account `client_name`.
+    /// The server's names only `localhost`, the node's only 127.0.0.2, and the client's is for the account `client_name`.
     pub fn new(client_name: &str) -> Self {
         let folder = scratch_folder("certificates");
         let write = |file: &str, pem: String| {
@@ -30,12 +34,13 @@ impl Certificates {
         write("ca.key", key.serialize_pem());
         let authority = CertifiedIssuer::self_signed(params, key).expect("it signs");
         write("ca.pem", authority.pem());
-        for (file, name) in [("server", "localhost"), ("client", client_name)] {
+        for (file, name) in
+            [("server", "localhost"), ("node", "127.0.0.2"), ("client", client_name)]
+        {
             let (params, key) = request(name);
-            write(
-                &format!("{file}.pem"),
-                params.signed_by(&key, &authority).expect("it signs").pem(),
-            );
+            let certificate = params.signed_by(&key, &authority).expect("it signs").pem();
+            write(&format!("{file}.both"), key.serialize_pem() + &certificate);
+            write(&format!("{file}.pem"), certificate);
             write(&format!("{file}.key"), key.serialize_pem());
         }
         give_to_postgres(folder.path());
@@ -44,6 +49,27 @@ impl Certificates {
 
     pub fn path(&self, file: &str) -> String {
         self.0.path().join(file).display().to_string()
+    }
+
+    /// With these a Cassandra node presents `server` or `node`, and takes only our clients.
+    pub fn cassandra_yaml(&self, presented: &str) -> String {
+        format!(
+            "client_encryption_options: {{enabled: true, optional: false, require_client_auth: true, keystore: '{}', truststore: '{}', \
+             ssl_context_factory: {{class_name: org.apache.cassandra.security.PEMBasedSslContextFactory}}}}",
+            self.path(&format!("{presented}.both")),
+            self.path("ca.pem"),
+        )
+    }
+
+    /// For the tests' own Cassandra client.
+    pub fn client_config(&self) -> Arc<ClientConfig> {
+        let tls = Tls {
+            mode: TlsMode::Required,
+            ca_file: None,
+            identity: Some((self.path("client.pem").into(), self.path("client.key").into())),
+            requires_channel_binding: false,
+        };
+        rowferry_tls::client_config("node", &tls, &[]).expect("we wrote the files")
     }
 
     /// The flags with which a server presents `server`, or `ca` itself.

@@ -4,12 +4,15 @@
 pub mod cassandra;
 pub mod certificates;
 pub mod client;
+pub mod container;
 pub mod database;
 pub mod hbase;
+pub mod http;
 mod java;
 pub mod kerberos;
 pub mod planted;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 pub mod reader;
 pub mod rig;

@@ -4,9 +4,10 @@ use indicatif::HumanCount;
 use rowferry_config::Loaded;
 use rowferry_model::state::State;
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::Report;
+use rowferry_pipeline::{Activity, Report};
 
 use crate::connector::{Ends, settings};
+use crate::control::Address;
 use crate::output;
 
 pub(crate) async fn check((config, mut problems): Loaded, adopt: Vec<String>) -> Result<()> {
@@ -16,7 +17,15 @@ pub(crate) async fn check((config, mut problems): Loaded, adopt: Vec<String>) ->
             problems.push(problem);
             State::default()
         });
-        report = rowferry_pipeline::check(&Ends(&config), &settings(&config, adopt), &state).await;
+        let status = super::status::of_daemon(&Address::of(&config)).await.ok().flatten();
+        let is_following = status.is_some_and(|status| status.activity == Activity::Running);
+        report = rowferry_pipeline::check(
+            &Ends(&config),
+            &settings(&config, adopt),
+            &state,
+            is_following,
+        )
+        .await;
     }
     problems.append(&mut report.findings.problems);
     let mut text = String::new();

@@ -30,18 +30,35 @@ pub(crate) async fn status(address: &Address, json: bool, watch: bool) -> Result
 
 /// From the daemon if one is running, and otherwise from the state.
 pub(super) async fn current(address: &Address) -> Result<Status> {
-    if let Some(daemon) = Client::connect(address).await?
-        && let Some(status) = daemon.status().await?
-    {
-        return Ok(status);
+    match of_daemon(address).await? {
+        Some(status) => Ok(status),
+        None => Ok(Status::stopped(&address.name, &rowferry_checkpoint::read(&address.state_dir)?)),
     }
-    Ok(Status::stopped(&address.name, &rowferry_checkpoint::read(&address.state_dir)?))
+}
+
+pub(super) async fn of_daemon(address: &Address) -> Result<Option<Status>> {
+    match Client::connect(address).await? {
+        Some(daemon) => daemon.status().await,
+        None => Ok(None),
+    }
 }
 
 fn render(status: &Status, out: &mut String) -> std::fmt::Result {
     writeln!(out, "pipeline  {}: {}", status.name, status.activity.label())?;
     writeln!(out, "position  {}", status.position.as_deref().unwrap_or("none yet"))?;
     status.lag_seconds.iter().try_for_each(|lag| writeln!(out, "lag       {lag:.3} s"))?;
+    status
+        .source_log
+        .iter()
+        .try_for_each(|log| writeln!(out, "log       {}", progress::source_log(log)))?;
+    status
+        .max_rows_per_second
+        .iter()
+        .try_for_each(|rate| writeln!(out, "limit     {rate} rows a second"))?;
+    status
+        .reload_error
+        .iter()
+        .try_for_each(|reason| writeln!(out, "reload    refused: {reason}"))?;
     status.waiting_for.iter().try_for_each(|reason| writeln!(out, "waiting   {reason}"))?;
     status.halt.iter().try_for_each(|reason| writeln!(out, "halted    {reason}"))?;
     writeln!(out)?;

@@ -42,6 +42,8 @@ async fn explain_timeout(address: &Address, timeout: Duration) -> Result<Error> 
             return Ok(halt);
         }
         format!("no daemon is running on {}", address.state_dir.display())
+    } else if status.activity == Activity::Paused {
+        "the pipeline is paused until `rowferry resume`".into()
     } else if let Some(reason) = status.waiting_for.first() {
         format!("the daemon is waiting: {reason}")
     } else if let Some(table) = unfinished {

@@ -78,6 +78,10 @@ impl Ledger {
         .await;
     }
 
+    pub(crate) async fn outlast_saves(&self) {
+        drop(self.saving.lock().await);
+    }
+
     pub(crate) async fn commit(&self, updates: Vec<Update>) -> Result<()> {
         let mut outcome = self.saving.lock().await;
         outcome.clone()?;

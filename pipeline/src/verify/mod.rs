@@ -71,7 +71,11 @@ pub(crate) async fn verify_table(
         confirmed.into_iter().for_each(|fault| tally.verdict.add(fault.difference));
     }
     let now = shop.context.runtime.now();
-    shop.context.ledger.edit(&table.target.name, |record| record.upkeep.verified_at = Some(now));
+    let Verdict { missing, extra, different, repaired, .. } = tally.verdict;
+    shop.context.ledger.edit(&table.target.name, |record| {
+        record.upkeep.verified_at = Some(now);
+        record.upkeep.unrepaired_rows = (missing + extra + different).saturating_sub(repaired);
+    });
     telemetry::publish_verdict(&tally.verdict);
     Ok(tally.verdict)
 }

@@ -74,13 +74,11 @@ impl Scans {
 
     pub(super) async fn read_both(self: &Arc<Self>, sites: usize) -> Result<()> {
         let (context, table) = (&self.shop.context, self.table());
+        let workers = context.settings().workers;
         let source = async {
             // The target is the slower side.
-            let scanners = self
-                .shop
-                .source
-                .scanners(context.settings.workers.div_ceil(2), Isolation::PerSplit)
-                .await?;
+            let scanners =
+                self.shop.source.scanners(workers.div_ceil(2), Isolation::PerSplit).await?;
             let job = Job { scan: table.scan(), progress: CopyProgress::default() };
             rowferry_snapshot::copy(&*context.runtime, scanners, vec![job], self.clone()).await
         };
@@ -90,12 +88,7 @@ impl Scans {
                 .flat_map(|site| parts.iter().map(move |part| (site, part.clone())))
                 .collect();
             let read = |(site, part)| context.runtime.task(self.clone().read_target(site, part));
-            stream::iter(each)
-                .map(read)
-                .boxed()
-                .buffer_unordered(context.settings.workers)
-                .try_collect::<()>()
-                .await
+            stream::iter(each).map(read).boxed().buffer_unordered(workers).try_collect::<()>().await
         };
         futures_util::try_join!(source, target).map(drop)
     }
@@ -204,6 +197,7 @@ impl Scans {
 impl Output for Scans {
     async fn write(&self, _: usize, rows: Rows) -> Result<()> {
         let count = rows.len();
+        self.shop.context.throttle.charge(count);
         self.digest_source(&rows)?;
         drop(rows);
         self.pace(count).await;
@@ -215,6 +209,10 @@ impl Output for Scans {
     /// A scan that ended early would pass for a whole one. It is cancelled instead.
     fn is_stopping(&self) -> bool {
         false
+    }
+
+    async fn allowance(&self) -> Option<u64> {
+        self.shop.context.allowance().await
     }
 }
 

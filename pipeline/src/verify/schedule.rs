@@ -13,7 +13,7 @@ use crate::workshop::{OpenTable, Workshop};
 
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Schedule {
     /// From the end of a table's last comparison, across restarts.
     pub every: Duration,
@@ -24,7 +24,7 @@ pub struct Schedule {
 /// Never returns `Ok`.
 pub(crate) async fn keep(shop: Arc<Workshop>) -> Result<()> {
     let (context, runtime) = (&shop.context, &shop.context.runtime);
-    let Some(schedule) = context.settings.schedule.filter(|_| !shop.tables.is_empty()) else {
+    let Some(schedule) = shop.settings.schedule.filter(|_| !shop.tables.is_empty()) else {
         return std::future::pending().await;
     };
     let last =

@@ -1,12 +1,12 @@
 //! The driver's session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use rowferry_config::{Endpoint, Secret};
-use rowferry_model::{Error, Result};
+use rowferry_config::{CassandraSettings, Secret, TlsMode};
+use rowferry_model::{Error, ErrorKind, Result};
 use scylla::client::execution_profile::{ExecutionProfile, ExecutionProfileBuilder};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -18,6 +18,7 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 
 use super::errors::{classify, connect_error, outage};
+use super::probe;
 
 /// Above the server's own timeouts, so that this one is for a server that has gone silent.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -31,13 +32,21 @@ pub(super) struct Cluster {
     pub(super) keyspace: String,
     /// The one that LOCAL_QUORUM counts in.
     pub(super) data_centre: String,
+    pub(super) write_consistency: Consistency,
 }
 
 impl Cluster {
-    pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let mut profile = profile().build().into_handle();
+    pub(super) async fn connect(settings: &CassandraSettings) -> Result<Self> {
+        let endpoint = &settings.endpoint;
+        let [write_consistency, read_consistency] = levels(settings.consistency);
+        // The driver dials each node by its address.
+        let tls = (endpoint.tls.mode > TlsMode::Disabled)
+            .then(|| rowferry_tls::client_config("target", &endpoint.tls, &endpoint.hosts))
+            .transpose()?;
+        let mut profile = profile(read_consistency).build().into_handle();
         let mut builder = SessionBuilder::new()
             .known_nodes(endpoint.hosts.iter().map(ToString::to_string))
+            .tls_context(tls.clone())
             .default_execution_profile_handle(profile.clone())
             .keyspaces_to_fetch([&endpoint.database])
             .fetch_full_schema_metadata(false)
@@ -49,11 +58,18 @@ impl Cluster {
             let password = endpoint.password.as_ref().map(Secret::reveal).transpose()?;
             builder = builder.user(user, password.unwrap_or_default());
         }
-        let session = builder.build().await.map_err(|error| connect_error(&error, endpoint))?;
-        let data_centre = local_data_centre(&session, endpoint).await?;
+        let session = match builder.build().await.map_err(|error| connect_error(&error, endpoint)) {
+            Err(error) if error.kind == ErrorKind::Retry => {
+                return Err(probe::tls_problem(endpoint, tls).await.unwrap_or(error));
+            }
+            session => session?,
+        };
+        let data_centre = local_data_centre(&session, settings).await?;
         let local = DefaultPolicy::builder().prefer_datacenter(data_centre.clone()).build();
-        profile.map_to_another_profile(self::profile().load_balancing_policy(local).build());
-        Ok(Self { session, keyspace: endpoint.database.clone(), data_centre })
+        profile.map_to_another_profile(
+            self::profile(read_consistency).load_balancing_policy(local).build(),
+        );
+        Ok(Self { session, keyspace: endpoint.database.clone(), data_centre, write_consistency })
     }
 
     pub(super) fn nodes_by_data_centre(&self) -> BTreeMap<String, u32> {
@@ -108,13 +124,24 @@ impl Cluster {
     }
 }
 
-/// LOCAL_QUORUM must mean the same data centre for every write: that of the URL's hosts.
-async fn local_data_centre(session: &Session, endpoint: &Endpoint) -> Result<String> {
+/// LOCAL_QUORUM must mean the same data centre for every write.
+async fn local_data_centre(session: &Session, settings: &CassandraSettings) -> Result<String> {
     let state = session.get_cluster_state();
     let nodes = state.get_nodes_info();
+    let known = BTreeSet::from_iter(nodes.iter().filter_map(|node| node.datacenter.as_ref()));
+    let choose = format!("under [target], set local_dc to one of {known:?}");
+    match &settings.local_dc {
+        Some(name) if known.contains(name) => return Ok(name.clone()),
+        Some(name) => {
+            return Err(
+                Error::config(format!("the target has no data centre {name:?}")).with_fix(choose)
+            );
+        }
+        None => {}
+    }
     let mut chosen =
         nodes.first().filter(|first| nodes.iter().all(|node| node.datacenter == first.datacenter));
-    for host in &endpoint.hosts {
+    for host in &settings.endpoint.hosts {
         if chosen.is_none() {
             let mut addresses =
                 tokio::net::lookup_host(host.to_string()).await.into_iter().flatten();
@@ -124,13 +151,26 @@ async fn local_data_centre(session: &Session, endpoint: &Endpoint) -> Result<Str
     }
     chosen.and_then(|node| node.datacenter.clone()).ok_or_else(|| {
         Error::config("the target has several data centres, and its URL names no node of one")
-            .with_fix("list nodes of the nearest data centre, by the addresses that they broadcast")
+            .with_fix(choose)
     })
 }
 
-fn profile() -> ExecutionProfileBuilder {
+/// For writes and for reads. A read must meet every write, or a sweep could miss a stale row.
+fn levels(setting: rowferry_config::Consistency) -> [Consistency; 2] {
+    use rowferry_config::Consistency as Setting;
+    match setting {
+        Setting::One => [Consistency::One, Consistency::All],
+        Setting::LocalOne => [Consistency::LocalOne, Consistency::All],
+        Setting::LocalQuorum => [Consistency::LocalQuorum; 2],
+        Setting::Quorum => [Consistency::Quorum; 2],
+        Setting::EachQuorum => [Consistency::EachQuorum, Consistency::LocalQuorum],
+        Setting::All => [Consistency::All, Consistency::LocalQuorum],
+    }
+}
+
+fn profile(consistency: Consistency) -> ExecutionProfileBuilder {
     ExecutionProfile::builder()
-        .consistency(Consistency::LocalQuorum)
+        .consistency(consistency)
         .request_timeout(Some(REQUEST_TIMEOUT))
         .retry_policy(Arc::new(FallthroughRetryPolicy))
 }

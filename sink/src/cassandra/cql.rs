@@ -62,6 +62,9 @@ pub(super) fn mark_owner(keyspace: &str, table: &str, comment: &str, owner: &str
 }
 
 fn marked(comment: &str, owner: &str) -> String {
+    let earlier =
+        owner_in(comment).map(|earlier| comment.replace(&format!("{OWNER_PREFIX}{earlier}]"), ""));
+    let comment = earlier.as_deref().map_or(comment, str::trim_end);
     let space = if comment.is_empty() { "" } else { " " };
     literal(&format!("{comment}{space}{OWNER_PREFIX}{owner}]"))
 }

@@ -61,6 +61,8 @@ pub(super) fn classify(error: impl DriverError) -> Error {
     let Some(RequestAttemptError::DbError(kind, message)) = error.attempt() else {
         return outage(error);
     };
+    // The refusal of a large batch goes on to list its keys.
+    let message = message.split("Top keys").next().unwrap_or_default().trim_end();
     let cause = format!("the target says: {message}");
     match kind {
         _ if message.contains(ROLES_UNAVAILABLE) => Error::retry(cause),

@@ -69,9 +69,7 @@ pub(super) fn check_existing(
         "keyspace {keyspace} can reach no quorum in {local:?}: \
          it has {replicas} replicas there, on {count} nodes"
     ))
-    .with_fix(
-        "ALTER KEYSPACE to suit the cluster, or name nodes of another data centre in the URL",
-    ))
+    .with_fix("ALTER KEYSPACE to suit the cluster, or choose another data centre with `local_dc`"))
 }
 
 #[cfg(test)]

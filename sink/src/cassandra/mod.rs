@@ -9,6 +9,7 @@ mod errors;
 mod keyspace;
 mod layout;
 mod limits;
+mod probe;
 mod read;
 mod request;
 mod table;
@@ -19,9 +20,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rowferry_config::Endpoint;
+use rowferry_config::CassandraSettings;
 use rowferry_model::schema::TargetTable;
-use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink};
+use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink, needs_mark};
 use rowferry_model::{Error, Result};
 
 use self::cluster::Cluster;
@@ -39,10 +40,9 @@ pub struct Cassandra {
 }
 
 impl Cassandra {
-    /// `replication` is for a keyspace that has to be created, and may be empty.
-    pub async fn connect(endpoint: &Endpoint, replication: &BTreeMap<String, u32>) -> Result<Self> {
-        let cluster = Arc::new(Cluster::connect(endpoint).await?);
-        Ok(Self { cluster, replication: replication.clone() })
+    pub async fn connect(settings: &CassandraSettings) -> Result<Self> {
+        let cluster = Arc::new(Cluster::connect(settings).await?);
+        Ok(Self { cluster, replication: settings.replication.clone() })
     }
 
     /// The statement that creates the keyspace, unless it exists and can take our writes.
@@ -131,7 +131,7 @@ impl Sink for Cassandra {
             let found = existing
                 .get(&table.name)
                 .map(|t| &t.options)
-                .filter(|t| cql::owner_in(&t.comment).is_none())?;
+                .filter(|t| needs_mark(table, cql::owner_in(&t.comment).as_deref(), owner))?;
             Some(cql::mark_owner(keyspace, &table.name, &found.comment, owner))
         };
         let marks: Vec<String> = tables.iter().filter_map(unowned).collect();

@@ -10,6 +10,7 @@ use rowferry_model::time::Version;
 use rowferry_model::{Error, Result};
 use scylla::deserialize::row::ColumnIterator;
 use scylla::response::{PagingState, PagingStateResponse};
+use scylla::statement::Consistency;
 use scylla::statement::prepared::PreparedStatement;
 
 use super::cql;
@@ -119,6 +120,9 @@ impl Pages {
         };
         statement.set_page_size(self.page_rows as i32);
         statement.set_load_balancing_policy(Some(self.table.sites[self.site].1.clone()));
+        if self.site > 0 {
+            statement.set_consistency(Consistency::LocalQuorum);
+        }
         Ok(statement)
     }
 }

@@ -84,6 +84,7 @@ impl Request for BatchRequest {
         let statement = |write: &Write| if write.is_delete { &table.delete } else { &table.insert };
         let statements = writes.iter().map(|write| statement(write).clone().into()).collect();
         let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
+        batch.set_consistency(table.cluster.write_consistency);
         batch.set_timestamp(Some(version.0));
         let rows: Vec<_> =
             writes.iter().map(|write| EncodedRow(&buffer[write.cells.clone()])).collect();

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rowferry_config::hbase::HbaseUrl;
 use rowferry_model::schema::TargetTable;
-use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink};
+use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink, needs_mark};
 use rowferry_model::{Error, ErrorKind, Result};
 
 use self::client::proto::TableSchema;
@@ -193,7 +193,10 @@ impl Sink for Hbase {
                 continue;
             };
             let found = family::find(schema, &table.cells.family);
-            if let Some(found) = found.filter(|found| family::claim_on(found).owner.is_none()) {
+            let owner_of = |found| family::claim_on(found).owner;
+            if let Some(found) =
+                found.filter(|found| needs_mark(table, owner_of(found).as_deref(), owner))
+            {
                 let marked = family::marked(found.clone(), &table.cells, owner);
                 marks.push(self.client.modify_family(&table.name, marked));
             }

@@ -1,8 +1,11 @@
-//! Whether this server's binlog goes on from a checkpoint. Read-only.
+//! How far back this server's binlog reaches, and whether it goes on from a checkpoint. Read-only.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::time::Duration;
 
 use rowferry_model::Result;
+use rowferry_model::log::Retention;
 
 use super::conn::one;
 use super::domains::Domains;
@@ -11,6 +14,24 @@ use super::log::file_begun;
 use super::position::{self, BinlogPosition, FilePlace, Place};
 use super::server::{Flavor, Server};
 use crate::net::unexpected_answer;
+
+/// The server purges by age, whether or not we have read that far.
+pub(super) async fn retention(server: &Server) -> Result<Retention> {
+    let sql = "SHOW GLOBAL VARIABLES WHERE variable_name IN \
+        ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')";
+    let variables: BTreeMap<String, String> = server.query(sql, ()).await?.into_iter().collect();
+    let number = |name| variables.get(name)?.parse::<u64>().ok().filter(|&number| number > 0);
+    let seconds = number("binlog_expire_logs_seconds")
+        .or_else(|| Some(number("expire_logs_days")? * 86_400))
+        .filter(|_| {
+            variables.get("binlog_expire_logs_auto_purge").is_none_or(|purge| purge == "ON")
+        });
+    Ok(Retention {
+        retained_bytes: position::files(server).await?.iter().map(|file| file.offset).sum(),
+        headroom_bytes: None,
+        longest: seconds.map(Duration::from_secs),
+    })
+}
 
 /// Why the log cannot be read on from `checkpoint`, if it cannot.
 pub(super) async fn find_break(

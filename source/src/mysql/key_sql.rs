@@ -21,8 +21,10 @@ pub(super) fn select_by_keys(flavor: Flavor, scan: &Scan, keys: &Rows) -> Result
         for (at, part) in scan.split_key.iter().enumerate().take(keys.width()) {
             let (column, value) = (&part.column, keys.get(key, at));
             let kind = MysqlType::of(column)?;
-            let (operand, param) = operand(column, kind, uncast(&value, &kind.kind()))
-                .ok_or_else(|| Error::halt(format!("cannot look up {} = {value}", column.name)))?;
+            let (operand, param) =
+                operand(column, kind, uncast(&value, &kind.kind())).ok_or_else(|| {
+                    Error::halt(format!("cannot look up a value of column {}", column.name))
+                })?;
             sql.text += &format!(" AND {} = {operand}", quote(&column.name));
             sql.params.push(param);
         }

@@ -28,7 +28,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use async_trait::async_trait;
 use rowferry_config::Endpoint;
 use rowferry_model::error::Findings;
-use rowferry_model::log::{History, Imprint, Lock, Log, LogReader, Position, Review, Subscription};
+use rowferry_model::log::{
+    History, Imprint, Lock, Log, LogReader, Position, Retention, Review, Subscription,
+};
 use rowferry_model::scan::{Isolation, Scanner, Source};
 use rowferry_model::schema::{SourceTable, TableName};
 use rowferry_model::{ErrorKind, Result};
@@ -130,7 +132,7 @@ impl Log for Mysql {
         Ok(Box::new(log::open(&self.server, BinlogPosition::parse(from)?, tables).await?))
     }
 
-    async fn retained_bytes(&self) -> Result<u64> {
-        Ok(position::files(&self.server).await?.iter().map(|file| file.offset).sum())
+    async fn retention(&self) -> Result<Retention> {
+        history::retention(&self.server).await
     }
 }

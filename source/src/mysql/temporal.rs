@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use jiff::civil::Date;
 use rowferry_model::Value;
 use rowferry_model::time::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use rowferry_model::value::IMPOSSIBLE_DATE;
 
 const EPOCH: Date = Date::constant(1970, 1, 1);
 
@@ -80,7 +81,7 @@ impl DateTime {
             Err(_) if self == Self::default() => Value::Null,
             Err(_) => {
                 scratch.clear();
-                scratch.push_str("the impossible date ");
+                scratch.push_str(IMPOSSIBLE_DATE);
                 self.write_date(scratch);
                 Value::Invalid(scratch)
             }

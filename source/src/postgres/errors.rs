@@ -11,6 +11,8 @@ pub(super) fn classify(fields: &[u8]) -> Error {
     let code = field(b'C');
     let cause = format!("the source says: {} (error {code})", field(b'M'));
     match (code.get(..2).unwrap_or_default(), &*code) {
+        // Its message quotes the value.
+        ("22", _) => Error::halt(format!("the source refused a value (error {code})")),
         // A bad login, no such database, or no right.
         ("28", _) | (_, "3D000" | "42501") => Error::config(cause),
         // Cut off, rolled back, short of resources, shutting down or failing at I/O.

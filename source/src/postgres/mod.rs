@@ -30,7 +30,7 @@ use async_trait::async_trait;
 use rowferry_config::Endpoint;
 use rowferry_model::error::Findings;
 use rowferry_model::log::{
-    History, Imprint, Lock, Log, LogReader, NewTables, Position, Review, Subscription,
+    History, Imprint, Lock, Log, LogReader, NewTables, Position, Retention, Review, Subscription,
 };
 use rowferry_model::scan::{Isolation, Scanner, Source};
 use rowferry_model::schema::SourceTable;
@@ -158,7 +158,21 @@ impl Log for Postgres {
         }
     }
 
-    async fn retained_bytes(&self) -> Result<u64> {
-        Ok(slot::find(&self.server).await?.map_or(0, |slot| slot.retained_bytes))
+    async fn retention(&self) -> Result<Retention> {
+        Ok(slot::find(&self.server).await?.map(|slot| slot.retention()).unwrap_or_default())
+    }
+
+    async fn provisions(&self) -> Result<Vec<String>> {
+        let server = &*self.server;
+        let slot = slot::is_provided(server).await?;
+        let slot = slot.then(|| format!("the replication slot {}", server.slot));
+        let publication = publication::is_provided(server).await?;
+        let publication = publication.then(|| format!("the publication {}", server.publication));
+        Ok(slot.into_iter().chain(publication).collect())
+    }
+
+    async fn remove_provisions(&self) -> Result<()> {
+        slot::remove(&self.server).await?;
+        publication::remove(&self.server).await
     }
 }

@@ -170,3 +170,16 @@ pub(super) async fn provide(server: &Server, tables: &[Arc<SourceTable>]) -> Res
     }
     Ok(!sql.is_empty())
 }
+
+pub(super) async fn is_provided(server: &Server) -> Result<bool> {
+    let catalog = server.read_catalog().await?;
+    Ok(catalog.publication.as_ref().is_some_and(|found| is_ours(server, found)))
+}
+
+pub(super) async fn remove(server: &Server) -> Result<()> {
+    if is_provided(server).await? {
+        let sql = format!("DROP PUBLICATION {}", quote(&server.publication));
+        server.open(&[]).await?.run(&sql).await?;
+    }
+    Ok(())
+}

@@ -3,8 +3,10 @@
 //! Only synced checkpoints are ever confirmed to it. So a slot that is ahead of the checkpoint is
 //! not the one that the state was following, or the state is an older copy.
 
+use std::time::Duration;
+
 use rowferry_model::error::COPY_ALL_AFRESH;
-use rowferry_model::log::History;
+use rowferry_model::log::{History, Retention};
 use rowferry_model::{Error, Result};
 use serde::Deserialize;
 
@@ -13,8 +15,12 @@ use super::server::{Server, literal};
 
 const SLOT: &str = "SELECT database, plugin, active_pid, confirmed_flush_lsn - '0/0' AS confirmed, \
     coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS is_lost, \
-    coalesce(greatest(pg_current_wal_insert_lsn() - restart_lsn, 0), 0) AS retained_bytes \
+    coalesce(greatest(pg_current_wal_insert_lsn() - restart_lsn, 0), 0) AS retained_bytes, \
+    safe_wal_size, (SELECT nullif(setting::int8, 0) FROM pg_settings \
+        WHERE name = 'idle_replication_slot_timeout' AND active_pid IS NULL) AS idle_limit_seconds \
     FROM pg_replication_slots AS s WHERE slot_name = $1";
+
+const DROP: &str = "SELECT pg_drop_replication_slot($1)";
 
 #[derive(Deserialize)]
 pub(super) struct Slot {
@@ -24,7 +30,26 @@ pub(super) struct Slot {
     /// `None` while it is being created.
     confirmed: Option<Lsn>,
     is_lost: bool,
-    pub(super) retained_bytes: u64,
+    retained_bytes: u64,
+    /// Below zero, the next checkpoint gives the slot up.
+    safe_wal_size: Option<i64>,
+    idle_limit_seconds: Option<u64>,
+}
+
+impl Slot {
+    fn is_foreign(&self, server: &Server) -> bool {
+        self.database.as_ref() != Some(&server.database)
+            || self.plugin.as_deref() != Some("pgoutput")
+    }
+
+    pub(super) fn retention(&self) -> Retention {
+        let headroom = if self.is_lost { Some(0) } else { self.safe_wal_size };
+        Retention {
+            retained_bytes: self.retained_bytes,
+            headroom_bytes: headroom.map(|bytes| bytes.max(0) as u64),
+            longest: self.idle_limit_seconds.map(Duration::from_secs),
+        }
+    }
 }
 
 pub(super) async fn find(server: &Server) -> Result<Option<Slot>> {
@@ -39,11 +64,7 @@ pub(super) async fn problem(
 ) -> Result<Option<Error>> {
     let name = &server.slot;
     let drop_it = format!("SELECT pg_drop_replication_slot({});", literal(name));
-    let is_foreign = |slot: &Slot| {
-        slot.database.as_ref() != Some(&server.database)
-            || slot.plugin.as_deref() != Some("pgoutput")
-    };
-    if slot.is_some_and(|slot| is_foreign(slot) || matches!(history, History::New)) {
+    if slot.is_some_and(|slot| slot.is_foreign(server) || matches!(history, History::New)) {
         let cause =
             format!("the source has a replication slot {name} that this state did not make");
         let fix =
@@ -99,10 +120,22 @@ pub(super) async fn provide(server: &Server) -> Result<bool> {
     let mut conn =
         server.open(&[("lock_timeout", "0"), ("client_connection_check_interval", "1s")]).await?;
     if slot.is_some() {
-        conn.rows("SELECT pg_drop_replication_slot($1)", &[&server.slot]).await?;
+        conn.rows(DROP, &[&server.slot]).await?;
     }
     conn.rows("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", &[&server.slot]).await?;
     Ok(true)
+}
+
+pub(super) async fn is_provided(server: &Server) -> Result<bool> {
+    Ok(find(server).await?.is_some_and(|slot| !slot.is_foreign(server)))
+}
+
+pub(super) async fn remove(server: &Server) -> Result<()> {
+    if is_provided(server).await? {
+        evict_reader(server).await?;
+        server.open(&[]).await?.rows(DROP, &[&server.slot]).await?;
+    }
+    Ok(())
 }
 
 /// We hold the pipeline's lock, so a connection of ours that still has the slot is a dead daemon's.
@@ -111,7 +144,7 @@ pub(super) async fn evict_reader(server: &Server) -> Result<()> {
         JOIN pg_replication_slots ON pid = active_pid \
         WHERE slot_name = $1 AND usename = session_user AND application_name = current_setting('application_name')";
     while !server.select::<serde::de::IgnoredAny>(EVICT, &[&server.slot]).await?.is_empty() {
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use rowferry_model::Error;
+use rowferry_model::{Error, ErrorKind};
 
 /// A message may quote a row key of 32 KiB.
 const SHOWN_CHARS: usize = 400;
@@ -34,6 +34,13 @@ const BUSY: [&str; 4] = [
     "CallQueueTooBigException",
     "RegionTooBusyException",
     "RpcThrottlingException",
+];
+
+const ABOUT_THE_CALL: [&str; 4] = [
+    "AccessDeniedException",
+    "QuotaExceededException",
+    "RequestTooBigException",
+    "SpaceLimitingException",
 ];
 
 /// A call's failure, before it is put to the engine.
@@ -89,6 +96,18 @@ impl Fault {
         Self { class: class.to_owned(), error }
     }
 
+    /// For a call to a region. Its messages quote keys and cells, if only in the region's name.
+    pub(super) fn without_row_data(mut self) -> Self {
+        let (Self { class, error }, shown) =
+            (&self, format!("the target says: {:.100}", self.class));
+        let is_about_the_call = self.wants_smaller_calls() || ABOUT_THE_CALL.contains(&&**class);
+        if error.cause.starts_with(&shown) && error.kind != ErrorKind::BadRow && !is_about_the_call
+        {
+            self.error.cause = shown + "; its region server's log has the details";
+        }
+        self
+    }
+
     /// Whether a call of this size may never get through, as under a tight quota.
     pub(super) fn wants_smaller_calls(&self) -> bool {
         self.class == "RpcThrottlingException" || self.error.cause.contains("Rejecting large batch")
@@ -123,9 +142,14 @@ pub(super) fn malformed() -> Error {
 
 #[cfg(test)]
 mod tests {
-    use rowferry_model::ErrorKind;
-
     use super::*;
+
+    #[test]
+    fn the_key_of_a_good_row_is_not_quoted() {
+        let trace = "Timed out waiting for lock for row: alice in region 5f1d";
+        let fault = Fault::thrown("java.io.IOException", trace, false).without_row_data();
+        assert!(fault.error.cause.contains("IOException") && !fault.error.cause.contains("alice"));
+    }
 
     #[test]
     fn a_long_message_keeps_its_ends_and_loses_its_stack() {

@@ -160,7 +160,11 @@ impl Table {
             action_rows = out.rows;
             (proto::MultiRequest { regions }, out.cell_block)
         };
-        let reply = self.client.call((server, Service::Regions), "Multi", body).await;
+        let reply = self
+            .client
+            .call((server, Service::Regions), "Multi", body)
+            .await
+            .map_err(Fault::without_row_data);
         let failures = reply.and_then(|(reply, _)| Ok(failures_in(&reply, &spans, &action_rows)?));
         failures.unwrap_or_else(|fault| vec![(all_rows().collect(), fault)])
     }
@@ -175,7 +179,7 @@ fn failures_in(
     let fault = |thrown: &proto::Pair| {
         let [class, trace] =
             [&thrown.name, &thrown.value].map(|text| String::from_utf8_lossy(text));
-        Fault::thrown(&class, &trace, false)
+        Fault::thrown(&class, &trace, false).without_row_data()
     };
     let (mut failures, mut is_answered) = (Vec::<Failure>::new(), vec![false; rows.len()]);
     for (region, span) in reply.regions.iter().zip(spans) {

@@ -45,7 +45,8 @@ impl RegionScan {
         request.number_of_rows = rows;
         let (place, body) =
             ((&self.region.server, Service::Regions), || (request.clone(), Vec::new()));
-        let (reply, cells): (proto::ScanResponse, _) = client.call(place, "Scan", body).await?;
+        let (reply, cells): (proto::ScanResponse, _) =
+            client.call(place, "Scan", body).await.map_err(super::Fault::without_row_data)?;
         if reply.more_results != Some(false) && reply.more_results_in_region != Some(false) {
             self.request = Some(proto::ScanRequest {
                 region: None,

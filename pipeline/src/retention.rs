@@ -1,0 +1,40 @@
+//! Measures what the source keeps for us. That matters most when nothing is being applied, so it
+//! goes on without a session.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use rowferry_model::Result;
+use rowferry_model::log::Retention;
+
+use crate::Connector;
+use crate::context::Context;
+
+const INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) async fn watch(context: &Context, connector: &dyn Connector) -> Infallible {
+    if !context.ledger.read(|state| state.is_paused) {
+        // A login that is refused need not be tried twice.
+        let mut sessions = context.live.subscribe();
+        tokio::select! {
+            biased;
+            _ = sessions.wait_for(Option::is_some) => {}
+            () = context.runtime.sleep(INTERVAL) => {}
+        }
+    }
+    loop {
+        // The sessions report the source's failures. The last figures stand meanwhile.
+        if let Ok(retention) = measure(context, connector).await {
+            context.monitor.retention_measured(retention);
+        }
+        context.runtime.sleep(INTERVAL).await;
+    }
+}
+
+async fn measure(context: &Context, connector: &dyn Connector) -> Result<Retention> {
+    let log = context.live.borrow().as_ref().map(|live| live.shop.log.clone());
+    match log {
+        Some(log) => log.retention().await,
+        None => connector.source().await?.1.retention().await,
+    }
+}
