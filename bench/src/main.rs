@@ -6,6 +6,7 @@ mod orders;
 mod scan;
 mod shapes;
 mod sqoop;
+mod tables;
 mod throughput;
 mod upkeep;
 mod verify;
@@ -49,6 +50,8 @@ enum Benchmark {
     Sqoop,
     /// Verify a table, beside its copy, and find planted faults under load
     Verify,
+    /// `check`, memory and the time to answer, with 1,000 tables under full load
+    Tables,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -161,6 +164,7 @@ fn on_either(benchmark: Benchmark, servers: &Servers<impl Cluster>, arguments: &
             throughput::once(servers, Work::Backlog, 10 * backlog_rows);
         }
         Benchmark::Mixed => shapes::copy_beside_backlog(servers),
+        Benchmark::Tables => tables::run(servers),
         Benchmark::Shapes => shapes::run(servers),
         _ => {}
     }
