@@ -21,6 +21,7 @@ impl Container {
             Command::new("cp").arg("-a").args([root, &copy]).status().expect("cp starts").success()
         );
         std::fs::copy(package, copy.join("rowferry.deb")).expect("the package is there");
+        std::fs::write(copy.join("etc/hosts"), "127.0.0.1 localhost\n").expect("the copy is ours");
         let flags =
             "systemd-nspawn --quiet --register=no --keep-unit --console=passive --boot --directory";
         let mut command = Vec::from_iter(flags.split(' ').map(str::to_owned));

@@ -36,6 +36,9 @@ fn main() {
     step("the package installs on a bare system, and starts nothing");
     system.sh("dpkg --install /rowferry.deb; cd /usr/share; ls man/man1/rowferry.1.gz bash-completion/completions/rowferry").expect(0, &[]);
     system.sh("systemctl is-active rowferry").expect(3, &["inactive"]);
+    system
+        .sh("! systemctl start rowferry; systemctl status rowferry")
+        .expect(3, &["rowferry.toml: No such file"]);
     let shop = Service::start(
         &system,
         "rowferry@shop",
