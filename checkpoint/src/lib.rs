@@ -42,7 +42,7 @@ impl RocksStore {
         created.map_err(|error| unwritable(dir, error))?;
         let lock = StateLock::take(dir)?;
         if !exists(dir)? {
-            create(dir).map_err(|error| unwritable(dir, error))?;
+            as_owner(dir, || create(dir).map_err(|error| unwritable(dir, error)))?;
         }
         let start = || {
             let db = DB::open(&options(), dir.join(DATABASE))?;
@@ -116,10 +116,31 @@ pub fn read(dir: &Path) -> Result<State> {
     as_owner(dir, || attempt().or_else(|_| attempt()).or_else(|_| attempt()))
 }
 
-fn exists(dir: &Path) -> Result<bool> {
-    dir.join(DATABASE).try_exists().map_err(|error| {
-        Error::config(format!("cannot read the state directory {}: {error}", dir.display()))
-    })
+/// Fails if something else has the database's name, so that it is never written or removed.
+pub fn exists(dir: &Path) -> Result<bool> {
+    let database = dir.join(DATABASE);
+    let names = std::fs::read_dir(&database).and_then(|files| {
+        files.map(|file| Ok(file?.file_name())).collect::<std::io::Result<Vec<_>>>()
+    });
+    match names {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(Error::config(format!(
+            "cannot read the state directory {}: {error}",
+            dir.display()
+        ))),
+        Ok(names)
+            if names.is_empty()
+                || names.iter().any(|name| is_of_rocksdb(&name.to_string_lossy())) =>
+        {
+            Ok(true)
+        }
+        Ok(_) => Err(Error::config(format!("{} is not a state of rowferry's", database.display()))
+            .with_fix("give the pipeline a state directory of its own")),
+    }
+}
+
+fn is_of_rocksdb(file: &str) -> bool {
+    file == "CURRENT" || file.starts_with("MANIFEST-") || file.ends_with(".sst")
 }
 
 fn read_state(db: &DB, dir: &Path) -> Result<State> {

@@ -11,7 +11,12 @@ pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::n
 
 /// Returns whether anyone is still reading.
 pub(crate) fn result(text: &str) -> bool {
-    writeln!(io::stdout(), "{}", without_logins(text)).is_ok()
+    verbatim(&without_logins(text))
+}
+
+/// For a result whose URLs are known to hold no password.
+pub(crate) fn verbatim(text: &str) -> bool {
+    writeln!(io::stdout(), "{text}").is_ok()
 }
 
 pub(crate) fn complaint(text: &str) {

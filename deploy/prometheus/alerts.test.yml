@@ -117,6 +117,10 @@ tests:
         values: 0+60x10
       - series: 'rowferry_source_log_headroom_seconds{job="rowferry", instance="binlog"}'
         values: 600-60x10
+      - series: 'rowferry_source_retained_log_bytes{job="rowferry", instance="lost"}'
+        values: 0+0x10
+      - series: 'rowferry_source_log_headroom_bytes{job="rowferry", instance="lost"}'
+        values: 9+0x6 0+0x3
       - series: 'rowferry_lag_seconds{job="rowferry", instance="current"}'
         values: 0+0x10
       - series: 'rowferry_source_log_headroom_seconds{job="rowferry", instance="current"}'
@@ -129,6 +133,10 @@ tests:
           - exp_labels: {job: rowferry, instance: slot, severity: critical}
             exp_annotations:
               summary: The source of slot will soon give up log that has not been read
+              runbook: docs/operations.md#rowferrylogabouttobelost
+          - exp_labels: {job: rowferry, instance: lost, severity: critical}
+            exp_annotations:
+              summary: The source of lost will soon give up log that has not been read
               runbook: docs/operations.md#rowferrylogabouttobelost
           - exp_labels: {job: rowferry, instance: binlog, severity: critical}
             exp_annotations:

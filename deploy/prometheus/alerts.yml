@@ -56,7 +56,7 @@ groups:
       # Three quarters of the source's limit is used.
       - alert: RowferryLogAboutToBeLost
         expr: |
-          rowferry_source_log_headroom_bytes < rowferry_source_retained_log_bytes / 3
+          rowferry_source_log_headroom_bytes <= rowferry_source_retained_log_bytes / 3
           or rowferry_source_log_headroom_seconds < rowferry_lag_seconds / 3
         for: 2m
         labels:

@@ -174,7 +174,11 @@ pub struct Subscription {
     /// Whether the checkpoint has passed the end of every copy of the table with this index. Until
     /// then the target may lack a value that an update leaves alone.
     pub is_caught_up: Box<dyn Fn(usize) -> bool + Send + Sync>,
+    /// While the reader waits with no time limit, it says here what for, at least every 20 s.
+    pub waiting: Waiting,
 }
+
+pub type Waiting = Box<dyn Fn(String) + Send + Sync>;
 
 /// What a source keeps of its log, and its limits for the part that we have not read.
 #[derive(Debug, Clone, Copy, Default)]
@@ -245,13 +249,14 @@ pub trait Log: Send + Sync {
 
     async fn retention(&self) -> Result<Retention>;
 
-    /// Read-only. Names what [`Log::provide`] has made at the source.
-    async fn provisions(&self) -> Result<Vec<String>> {
+    /// Read-only. Names what [`Log::provide`] has made at the source. Unless a state `is_bound` to
+    /// this source, that is only what bears a mark of ours.
+    async fn provisions(&self, _is_bound: bool) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
     /// Removes those. The caller holds the lock.
-    async fn remove_provisions(&self) -> Result<()> {
+    async fn remove_provisions(&self, _is_bound: bool) -> Result<()> {
         Ok(())
     }
 }

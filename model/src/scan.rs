@@ -90,7 +90,7 @@ pub trait Source: Send + Sync {
     /// Every table that could be selected.
     async fn tables(&self) -> Result<Vec<SourceTable>>;
 
-    /// Opens one to `most` scanners: fewer if the server cannot share a snapshot among more.
+    /// Opens one to `most` scanners: fewer if the server is full, or cannot share a snapshot.
     async fn scanners(&self, most: usize, isolation: Isolation) -> Result<Vec<Box<dyn Scanner>>>;
 }
 

@@ -51,7 +51,7 @@ impl Clock {
     }
 
     async fn wall_clock_above_last(&self) -> Version {
-        let Context { runtime, monitor, .. } = &*self.context;
+        let Context { runtime, monitor, health, .. } = &*self.context;
         let lease = Duration::from_micros(LEASE_MICROS as u64);
         let earliest = WallTime((self.last.0 / self.tick_micros + 1) * self.tick_micros);
         loop {
@@ -64,7 +64,7 @@ impl Clock {
                 let seconds = gap.as_secs();
                 monitor.waiting(format!("the wall clock, {seconds} s behind versions already used"))
             });
-            monitor.pulse();
+            health.pulse_both();
             runtime.sleep(gap.min(lease)).await;
         }
     }

@@ -8,6 +8,7 @@ use rowferry_model::time::WallTime;
 use tokio::sync::watch;
 
 use crate::Settings;
+use crate::health::Health;
 use crate::ledger::Ledger;
 use crate::limiter::Limiter;
 use crate::monitor::Monitor;
@@ -19,9 +20,12 @@ use crate::writer::Unanswered;
 pub(crate) struct Context {
     /// The latest. A session goes by those that it began with, where they bear on its plan.
     pub(crate) settings: watch::Sender<Arc<Settings>>,
+    /// Those under which the log was last followed.
+    pub(crate) proven_settings: watch::Sender<Option<Arc<Settings>>>,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) ledger: Ledger,
     pub(crate) monitor: Monitor,
+    pub(crate) health: Health,
     pub(crate) limiter: Limiter,
     pub(crate) throttle: Throttle,
     /// For good.
@@ -47,8 +51,10 @@ impl Context {
             .read(|state| state.writes_end.or(state.identity.is_none().then_some(WallTime(0))));
         Self {
             settings: watch::Sender::new(Arc::new(settings)),
+            proven_settings: watch::Sender::default(),
             unanswered: Unanswered::since(writes_end.unwrap_or_else(|| runtime.now())),
             monitor: Monitor::new(runtime.clone()),
+            health: Health::new(runtime.clone()),
             runtime,
             ledger,
             limiter: Limiter::new(),

@@ -20,6 +20,7 @@ use rowferry_model::{Error, Result};
 use crate::admission::{retired, shape};
 use crate::context::Context;
 use crate::sample::SourceSampler;
+use crate::upkeep::LOOK_INTERVAL;
 use crate::{PlannedTable, Report};
 
 /// Ties the state to its source and target. Each table that does not resume is marked dirty or forgotten.
@@ -39,9 +40,6 @@ pub(crate) async fn bind(
         target: sink.identity(),
     });
     updates.push(Update::Identity(Identity { source: source.identity(), ..identity }));
-    if report.succeeds_a_state {
-        context.unanswered.note(runtime.now());
-    }
     // With no table to keep current, nothing before the log's end matters.
     if report.resumed.is_empty() {
         let start = Checkpoint { position: log_end.clone(), current_at: runtime.now() };
@@ -82,7 +80,7 @@ pub(crate) async fn tables(
     context: &Context,
     source: &dyn Source,
     sink: &dyn Sink,
-    Report { plan, resumed, redone, imprints, .. }: &Report,
+    Report { plan, resumed, redone, imprints, succeeds_a_state, .. }: &Report,
     planned_at: &Position,
 ) -> Result<()> {
     let ledger = &context.ledger;
@@ -99,6 +97,11 @@ pub(crate) async fn tables(
             context.monitor.waiting(format!("the target to set up {} tables", targets.len()));
         sink.claim(&targets, &owner, &SourceSampler::new(&*context.runtime, source, plan)).await?;
         claims = sink.claims(&targets).await?;
+    }
+    if *succeeds_a_state {
+        // Its versions must all be below our floor.
+        let _waiting = context.monitor.waiting("the tables' earlier owner to stop writing".into());
+        context.runtime.sleep(LOOK_INTERVAL + sink.write_patience()).await;
     }
     for PlannedTable { target, .. } in unchanged {
         ledger.note_imprint(&target.name, imprints.get(&target.source));

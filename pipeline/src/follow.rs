@@ -20,7 +20,7 @@ use rowferry_model::{Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::context::Context;
-use crate::monitor::PULSE_INTERVAL;
+use crate::health::{PULSE_INTERVAL, Part};
 use crate::telemetry::changes_applied;
 use crate::window::TableWindow;
 use crate::workshop::{OpenTable, Workshop};
@@ -111,9 +111,8 @@ impl<'a> Follower<'a> {
                         break Err(error);
                     }
                 }
-                // The source may be busy for long. Its reader knows when that is an outage.
                 () = async { context.runtime.sleep(PULSE_INTERVAL).await }, if self.flights.is_empty() => {
-                    context.monitor.pulse();
+                    context.health.pulse(Part::Follower);
                 }
             }
         };
@@ -238,6 +237,7 @@ impl<'a> Follower<'a> {
     }
 
     fn report_lag(&self) {
+        self.context.health.pulse_both();
         self.context.monitor.log_moved(self.flights.iter().find_map(|flight| flight.oldest_commit));
     }
 }

@@ -13,6 +13,8 @@ mod doubts;
 mod enrol;
 mod errands;
 mod follow;
+mod gauges;
+mod health;
 mod ledger;
 mod limiter;
 mod lookout;
@@ -51,11 +53,12 @@ use rowferry_model::scan::Source;
 use rowferry_model::selection::Selection;
 use rowferry_model::sink::Sink;
 
+pub use gauges::{Process, gauges};
 pub use plan::{Plan, PlannedTable};
 pub use status::{Activity, Phase, SourceLog, Status, TableStatus};
 pub use supervisor::Pipeline;
 pub use survey::{Report, check};
-pub use telemetry::{describe_metrics, publish_process, publish_status};
+pub use telemetry::describe_metrics;
 pub use verify::schedule::Schedule;
 pub use verify::{Difference, Fault, Verdict};
 

@@ -1,7 +1,6 @@
-//! What only a running pipeline knows: its lag, its pace, its pulse, and what it waits for.
+//! What only a running pipeline knows: its lag, its pace, and what it waits for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -19,10 +18,8 @@ const SILENCE: Duration = Duration::from_secs(3);
 const LOG_RETRIES_EVERY: Duration = Duration::from_secs(10);
 const MOST_REASONS_SHOWN: usize = 5;
 
-pub(crate) const PULSE_INTERVAL: Duration = Duration::from_secs(2);
-
-/// Above the longest that one request to the target can take, with its look-ups of regions.
-const STUCK_AFTER: Duration = Duration::from_secs(180);
+/// The log's reader repeats a reason at least this often, for as long as it holds.
+const READER_REPEATS_WITHIN: Duration = Duration::from_secs(25);
 
 #[derive(Default)]
 struct Facts {
@@ -39,6 +36,7 @@ struct Facts {
     oldest_unacknowledged: Option<WallTime>,
     /// By table: when its first split in this session ended, and its row count then.
     copy_starts: BTreeMap<String, (WallTime, u64)>,
+    reader_wait: Option<(String, WallTime)>,
     retention: Option<Retention>,
     reload_error: Option<String>,
 }
@@ -46,7 +44,6 @@ struct Facts {
 pub(crate) struct Monitor {
     runtime: Arc<dyn Runtime>,
     started_at: WallTime,
-    pulse_micros: AtomicI64,
     facts: Mutex<Facts>,
 }
 
@@ -64,17 +61,12 @@ impl Drop for Waiting<'_> {
 
 impl Monitor {
     pub(crate) fn new(runtime: Arc<dyn Runtime>) -> Self {
-        let now = runtime.now();
-        Self { started_at: now, pulse_micros: now.0.into(), runtime, facts: Mutex::default() }
+        Self { started_at: runtime.now(), runtime, facts: Mutex::default() }
     }
 
-    /// The pipeline has done some work, or has found that it must go on waiting.
-    pub(crate) fn pulse(&self) {
-        self.pulse_micros.store(self.runtime.now().0, Relaxed);
-    }
-
-    pub(crate) fn is_stuck(&self) -> bool {
-        self.runtime.now().since(WallTime(self.pulse_micros.load(Relaxed))) > STUCK_AFTER
+    /// It stands until the log moves.
+    pub(crate) fn reader_waits(&self, reason: String) {
+        self.facts().reader_wait = Some((reason, self.runtime.now()));
     }
 
     pub(crate) fn waiting(&self, reason: String) -> Waiting<'_> {
@@ -133,8 +125,8 @@ impl Monitor {
     }
 
     pub(crate) fn log_moved(&self, oldest_unacknowledged: Option<WallTime>) {
-        self.pulse();
         let mut facts = self.facts();
+        facts.reader_wait = None;
         facts.log_heard_at = self.runtime.now();
         facts.oldest_unacknowledged = oldest_unacknowledged;
     }
@@ -167,7 +159,10 @@ impl Monitor {
                 .map(|longest| longest.saturating_sub(lag).as_secs()),
         });
 
-        let reasons = facts.waits.values().map(|(reason, _)| reason);
+        let reader =
+            facts.reader_wait.iter().filter(|(_, at)| now.since(*at) < READER_REPEATS_WITHIN);
+        let reasons =
+            facts.waits.values().map(|(reason, _)| reason).chain(reader.map(|(reason, _)| reason));
         let reasons: BTreeSet<_> = reasons.chain(&facts.session_failure).collect();
         status.waiting_for.extend(reasons.into_iter().take(MOST_REASONS_SHOWN).cloned());
 
@@ -199,46 +194,5 @@ impl Monitor {
 
     fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock().expect("nothing panics while it holds the monitor")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use async_trait::async_trait;
-    use futures_util::FutureExt;
-    use rowferry_model::Result;
-    use rowferry_model::sink::Request;
-
-    use super::*;
-    use crate::context::Context;
-    use crate::testing::World;
-    use crate::writer::Writer;
-
-    /// Fails so many times, each after a minute.
-    struct Outage(Arc<World>, Arc<Context>, u32);
-
-    #[async_trait]
-    impl Request for Outage {
-        async fn send(&mut self) -> Result<()> {
-            let Self(world, context, failures) = self;
-            world.step_clock(60_000_000);
-            assert!(!context.monitor.is_stuck());
-            *failures -= 1;
-            if *failures > 0 { Err(Error::retry("timed out")) } else { Ok(()) }
-        }
-    }
-
-    #[test]
-    fn an_hour_of_retries_is_not_being_stuck_but_minutes_of_nothing_are() {
-        let world = World::new();
-        let context = world.boot();
-        let outage = Box::new(Outage(world.clone(), context.clone(), 60));
-        Writer::new(context.clone()).send_all(vec![outage]).now_or_never().unwrap().unwrap();
-        // What it once waited for is no excuse.
-        let _waiting = context.monitor.waiting("the barrier".into());
-        world.step_clock(STUCK_AFTER.as_micros() as i64 + 1);
-        assert!(context.monitor.is_stuck());
-        context.monitor.log_moved(None);
-        assert!(!context.monitor.is_stuck());
     }
 }

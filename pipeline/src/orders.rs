@@ -53,4 +53,18 @@ impl Pipeline {
         monitor.reloaded(outcome.as_ref().err());
         outcome
     }
+
+    /// No check foresees everything, such as a missing grant to create a table. If the log was
+    /// followed under other settings and never under those that `failed`, they come back.
+    pub(crate) fn take_back_reload(&self, failed: &Settings, error: Error) -> Result<()> {
+        let Context { settings, proven_settings, monitor, .. } = &*self.context;
+        let proven = proven_settings.borrow().clone();
+        let Some(proven) = proven.filter(|proven| !proven.plans_like(failed)) else {
+            return Err(error);
+        };
+        settings.send_replace(proven);
+        monitor.reloaded(Some(&error));
+        tracing::error!("the old settings are back: {error}");
+        Ok(())
+    }
 }

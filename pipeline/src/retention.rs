@@ -13,7 +13,8 @@ use crate::context::Context;
 const INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) async fn watch(context: &Context, connector: &dyn Connector) -> Infallible {
-    if !context.ledger.read(|state| state.is_paused) {
+    let is_paused = || context.ledger.read(|state| state.is_paused);
+    if !is_paused() {
         // A login that is refused need not be tried twice.
         let mut sessions = context.live.subscribe();
         tokio::select! {
@@ -23,9 +24,13 @@ pub(crate) async fn watch(context: &Context, connector: &dyn Connector) -> Infal
         }
     }
     loop {
-        // The sessions report the source's failures. The last figures stand meanwhile.
-        if let Ok(retention) = measure(context, connector).await {
-            context.monitor.retention_measured(retention);
+        match measure(context, connector).await {
+            Ok(retention) => context.monitor.retention_measured(retention),
+            Err(error) if is_paused() => {
+                context.monitor.warn_once(format!("cannot ask what the source keeps: {error}"))
+            }
+            // The sessions meet the same failure, and report it.
+            Err(_) => {}
         }
         context.runtime.sleep(INTERVAL).await;
     }

@@ -16,6 +16,7 @@ use crate::clock::Clock;
 use crate::context::{Context, Live};
 use crate::copy::{copy_tables, record_copy_ends};
 use crate::follow::Follower;
+use crate::health::Part;
 use crate::survey::{Report, Survey};
 use crate::sweep::sweep_tables;
 use crate::verify::schedule;
@@ -119,6 +120,7 @@ impl Session<'_> {
         upkeep::save_and_confirm(context, log).await?;
         tracing::info!(tables = shop.tables.len(), "following the log from {start}");
         context.monitor.session_started();
+        context.proven_settings.send_replace(Some(self.settings.clone()));
         let go_live = |is_plan_confirmed| {
             context.live.send_replace(Some(Live { shop: shop.clone(), is_plan_confirmed }));
         };
@@ -205,13 +207,25 @@ impl Session<'_> {
             .read(|state| plan.by_source().map(|fed| subscribed(state, fed)).collect());
         let selection = self.settings.selection.clone();
         let feeds: Vec<_> = plan.by_source().map(<[PlannedTable]>::to_vec).collect();
+        let watcher = context.clone();
+        let waiting = Box::new(move |reason| {
+            watcher.health.pulse(Part::Reader);
+            watcher.monitor.reader_waits(reason);
+        });
         let is_caught_up = Box::new(move |source: usize| {
             context.ledger.read(|state| {
                 let record = |table: &PlannedTable| state.tables.get(&table.target.name);
                 feeds[source].iter().all(|table| record(table).is_some_and(|t| t.caught_up))
             })
         });
-        Subscription { tables, selection, planned_at, dropped: dropped.clone(), is_caught_up }
+        Subscription {
+            tables,
+            selection,
+            planned_at,
+            dropped: dropped.clone(),
+            is_caught_up,
+            waiting,
+        }
     }
 
     /// A table may have been in the log, but not yet in the catalogue, when the plan was made.

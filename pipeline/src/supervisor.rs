@@ -11,7 +11,7 @@ use crate::backoff::Backoff;
 use crate::context::Context;
 use crate::ledger::Ledger;
 use crate::telemetry::{self, Stage};
-use crate::{Activity, Connector, Settings, Status, retention, session, upkeep};
+use crate::{Activity, Connector, Settings, Status, health, retention, session};
 
 /// Under the 30 s that Kubernetes allows. Writes still open after it are repeated later.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
@@ -40,7 +40,7 @@ impl Pipeline {
             biased;
             outcome = self.run_unless_paused(connector) => outcome,
             never = retention::watch(&self.context, connector) => match never {},
-            never = upkeep::pulse_between_sessions(&self.context) => match never {},
+            never = health::keep(&self.context) => match never {},
         };
         self.context.live.send_replace(None);
         let ledger = &self.context.ledger;
@@ -78,7 +78,7 @@ impl Pipeline {
     /// Whether it has neither worked nor waited on anything outside it for long. Waiting out an
     /// outage is not being stuck.
     pub fn is_stuck(&self) -> bool {
-        self.context.monitor.is_stuck()
+        self.context.health.is_stuck()
     }
 
     fn activity(&self) -> Activity {
@@ -107,7 +107,9 @@ impl Pipeline {
             tokio::select! {
                 biased;
                 () = self.drain_when_asked(&settings) => {}
-                outcome = self.run_sessions(&settings, connector) => outcome?,
+                outcome = self.run_sessions(&settings, connector) => {
+                    outcome.or_else(|error| self.take_back_reload(&settings, error))?;
+                }
             }
             monitor.sessions_ended();
             live.send_replace(None);

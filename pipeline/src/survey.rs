@@ -29,7 +29,7 @@ pub struct Report {
     /// By source table: the columns that its targets are keyed on.
     pub(crate) keys: BTreeMap<TableName, BTreeSet<String>>,
     pub(crate) imprints: BTreeMap<TableName, Imprint>,
-    /// It adopts a table from an earlier state, whose last writes may still land.
+    /// It adopts a table from an earlier state, whose daemon may still be writing.
     pub(crate) succeeds_a_state: bool,
 }
 
@@ -150,7 +150,8 @@ impl<'a> Survey<'a> {
             let problems = &mut self.report.findings.problems;
             let our_mark = identity.map(|identity| &*identity.owner);
             let mark = claim.and_then(|claim| claim.owner.as_deref());
-            self.report.succeeds_a_state |= table.may_adopt && mark.is_some() && mark != our_mark;
+            let is_taken_over = table.may_adopt && mark.is_some() && mark != our_mark;
+            self.report.succeeds_a_state |= is_taken_over;
             match admit(&table, recorded, claim, &self.settings.name, our_mark) {
                 Admission::Resume if self.ahead_of_source.contains(&table.name) => {
                     let cause = format!(
@@ -161,7 +162,7 @@ impl<'a> Survey<'a> {
                 }
                 Admission::Resume => drop(self.report.resumed.insert(table.name.clone())),
                 Admission::Copy => {}
-                Admission::CopyIfEmpty(_) if !sink.has_rows(&table).await? => {}
+                Admission::CopyIfEmpty(_) if !is_taken_over && !sink.has_rows(&table).await? => {}
                 Admission::CopyIfEmpty(Ok(reason)) => {
                     self.report.redone.insert(
                         table.name.clone(),

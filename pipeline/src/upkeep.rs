@@ -1,6 +1,5 @@
 //! The loops that run beside a session's work. Each loop returns only with an error.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use rowferry_model::log::{LOCK_CONFIRM_INTERVAL, Lock, Log};
@@ -10,11 +9,10 @@ use rowferry_model::{ErrorKind, Result};
 use crate::Plan;
 use crate::context::Context;
 use crate::enrol::verify_claims;
-use crate::monitor::PULSE_INTERVAL;
 
 /// Bounds both the rate of syncs and the work that a crash repeats.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
-const LOOK_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const LOOK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) async fn keep_lock(context: &Context, lock: &dyn Lock) -> Result<()> {
     loop {
@@ -51,16 +49,5 @@ pub(crate) async fn watch_claims(context: &Context, sink: &dyn Sink, plan: &Plan
                 None
             }
         };
-    }
-}
-
-/// Until the log is followed, nothing but a save has no time limit of its own.
-pub(crate) async fn pulse_between_sessions(context: &Context) -> Infallible {
-    loop {
-        context.runtime.sleep(PULSE_INTERVAL).await;
-        if context.live.borrow().is_none() {
-            context.ledger.outlast_saves().await;
-            context.monitor.pulse();
-        }
     }
 }

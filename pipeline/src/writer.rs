@@ -35,10 +35,6 @@ impl Unanswered {
         Self { under_way: AtomicUsize::new(0), last_micros: AtomicI64::new(time.0) }
     }
 
-    pub(crate) fn note(&self, given_up_at: WallTime) {
-        self.last_micros.fetch_max(given_up_at.0, SeqCst);
-    }
-
     /// When the last of them was given up.
     pub(crate) fn end(&self, now: WallTime) -> WallTime {
         if self.under_way.load(SeqCst) > 0 {
@@ -65,7 +61,7 @@ impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let Context { unanswered, runtime, .. } = self.context;
         if !self.is_answered {
-            unanswered.note(runtime.now());
+            unanswered.last_micros.fetch_max(runtime.now().0, SeqCst);
         }
         unanswered.under_way.fetch_sub(1, SeqCst);
     }
@@ -108,7 +104,7 @@ impl Writer {
     }
 
     async fn send<'a>(&'a self, mut request: Box<dyn Request>, mut slot: Slot<'a>) -> Result<()> {
-        let Context { runtime, monitor, limiter, .. } = &*self.context;
+        let Context { runtime, monitor, health, limiter, .. } = &*self.context;
         let mut backoff = Backoff::new();
         let mut _waiting = None;
         loop {
@@ -119,7 +115,7 @@ impl Writer {
             drop(attempt);
             let duration = runtime.now().since(started);
             self.durations.record(duration);
-            monitor.pulse();
+            health.pulse_both();
             slot.release(outcome.is_err() || duration > SLOW);
             match outcome {
                 Err(error) if error.kind == ErrorKind::Retry => {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::join_all;
 use rowferry_config::{Endpoint, Host, Secret};
 use rowferry_model::{Error, ErrorKind, Result};
 use socket2::{SockRef, TcpKeepalive};
@@ -148,6 +149,26 @@ impl<C> Spare<C> {
         }
         outcome
     }
+}
+
+/// Opens `most` connections, or fewer if the source is full. Then it leaves room for others.
+pub(crate) async fn open_up_to<C, F: Future<Output = Result<C>>>(
+    most: usize,
+    open: impl Fn() -> F,
+) -> Result<Vec<C>> {
+    let (mut conns, mut failure) = (Vec::new(), None);
+    for outcome in join_all((0..most).map(|_| open())).await {
+        outcome.map_or_else(|error| failure = Some(error), |conn| conns.push(conn));
+    }
+    match failure {
+        Some(error) if conns.is_empty() || error.kind != ErrorKind::Retry => return Err(error),
+        Some(error) => {
+            conns.truncate(conns.len().div_ceil(2));
+            tracing::warn!("reading with {} of {most} workers: {}", conns.len(), error.cause);
+        }
+        None => {}
+    }
+    Ok(conns)
 }
 
 pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -92,8 +92,8 @@ fn writes_go_straight_to_their_replicas_under_the_clusters_own_thresholds() {
     rig.create_keyspace();
     rig.cql("CREATE TABLE $.t (a int, b text, note text, PRIMARY KEY ((a, b)))");
     rig.rowferry("run").expect(78, &["GRANT CREATE, ALTER, SELECT and MODIFY"]);
-    // Just what the manual lists.
-    for grant in ["CREATE", "ALTER", "SELECT", "MODIFY"] {
+    // Just what the manual lists, with CREATE still to come.
+    for grant in ["ALTER", "SELECT", "MODIFY"] {
         rig.cql(&format!("GRANT {grant} ON KEYSPACE $ TO ferry"));
     }
     rig.cql("GRANT SELECT ON system_views.settings TO ferry");
@@ -109,13 +109,19 @@ fn writes_go_straight_to_their_replicas_under_the_clusters_own_thresholds() {
     assert_eq!(rig.reader().assert_all_equal(), 20_000);
     assert_eq!(nodes.iter().flat_map(Cassandra::batch_warnings).collect::<Vec<_>>(), [""; 0]);
 
-    rig.configure_target(
-        &format!("{target}\nlocal_dc = 'datacenter1'\nconsistency = 'LOCAL_ONE'"),
-        "",
-    );
-    rig.sql(
-        "CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1); DELETE FROM t WHERE a > 99",
-    );
+    let target = format!("{target}\nlocal_dc = 'datacenter1'\nconsistency = 'LOCAL_ONE'");
+    rig.configure_target(&target, "skip = ['u']");
+    rig.sql("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1)");
+    let daemon = rig.spawn("run");
+    rig.wait();
+    rig.configure_target(&target, "");
+    rig.rowferry("reload").expect(0, &[]);
+    rig.sql("DELETE FROM t WHERE a > 99");
+    rig.rowferry("verify").expect(0, &["t: 100 rows, equal"]);
+    assert!(daemon.log().contains("the old settings are back"), "{}", daemon.log());
+    rig.cql("GRANT CREATE ON KEYSPACE $ TO ferry");
+    std::thread::sleep(PERMISSIONS_VALIDITY);
+    rig.rowferry("reload").expect(0, &[]);
     rig.rowferry("verify").expect(0, &["t: 100 rows, equal", "u: 1 rows, equal"]);
     assert_eq!(rig.reader().assert_all_equal(), 101);
 }

@@ -48,6 +48,10 @@ fn each_setting_that_it_comments_out_is_a_real_one() {
     rig.spawn_bare(&["init", "--source", &source, "--table", "u"])
         .finish()
         .expect(78, &["no table \"u\""]);
+    let bare = source.replace(&format!(":{PASSWORD}"), "");
+    let printed = rig
+        .spawn_with_variables(&["init", "--source", &bare, "-o", "-"], &[("MYSQL_PWD", PASSWORD)]);
+    printed.finish().expect(0, &[&format!("url = \"{bare}\"\n# password_file")]);
     for target in ["cassandra://127.0.0.1/k", "hbase://127.0.0.1/k"] {
         let text = rig
             .spawn_bare(&["init", "--source", &source, "--target", target, "-o", "-"])

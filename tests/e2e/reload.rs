@@ -50,6 +50,16 @@ fn the_rate_holds_and_it_and_the_workers_change_during_a_copy(dialect: Dialect) 
     );
 }
 
+fn more_workers_than_the_source_allows_do_not_stop_the_copy(dialect: Dialect) {
+    let rig = rig_on("crowded", dialect);
+    numbered_table(&rig, "t", 5000);
+    let limit = dialect.pick("USER $ WITH MAX_USER_CONNECTIONS 10", "ROLE $ CONNECTION LIMIT 10");
+    rig.admin(&format!("ALTER {}", limit.replace('$', &rig.name)));
+    rig.configure("[snapshot]\nworkers = 12");
+    rig.catch_up().expect(0, &["of 12 workers"]);
+    assert_eq!(rig.reader().assert_all_equal(), 5000);
+}
+
 fn tables_come_and_go_under_load<T: Target>(dialect: Dialect) {
     let rig = rig_to::<T>("relisted", &Database::shared(dialect));
     ["a", "b"].iter().for_each(|table| numbered_table(&rig, table, 50));
@@ -131,5 +141,5 @@ fn a_bad_file_leaves_the_old_settings_running() {
     assert!(!get(port, "/metrics").unwrap().contains("rowferry_table_phase{table=\"u\""));
 }
 
-on_sources!(all: [the_rate_holds_and_it_and_the_workers_change_during_a_copy]);
+on_sources!(all: [the_rate_holds_and_it_and_the_workers_change_during_a_copy more_workers_than_the_source_allows_do_not_stop_the_copy]);
 on_pairs!(tables_come_and_go_under_load);

@@ -83,3 +83,27 @@ fn it_leaves_an_administrators_publication_and_other_files() {
     let left = std::fs::read_dir(rig.path("state")).unwrap().map(|file| file.unwrap().file_name());
     assert_eq!(Vec::from_iter(left), ["notes.txt"]);
 }
+
+#[test]
+fn it_leaves_a_strangers_slot_and_a_folder_that_is_no_state() {
+    let rig = rig_on("not_ours", Postgres);
+    rig.admin(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", rig.name));
+    rig.rowferry("teardown --yes").expect(0, &["nothing to remove"]);
+    assert_eq!(provisions(&rig), 1);
+    std::fs::create_dir_all(rig.path("state/db")).unwrap();
+    std::fs::write(rig.path("state/db/schema.sql"), "mine").unwrap();
+    for command in ["teardown --yes", "run"] {
+        rig.rowferry(command).expect(78, &["is not a state of rowferry's"]);
+    }
+    assert_eq!(std::fs::read_dir(rig.path("state/db")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_lost_states_slot_is_known_by_its_publication() {
+    let rig = rig_on("state_lost", Postgres);
+    numbered_table(&rig, "t", 1);
+    rig.catch_up();
+    std::fs::remove_dir_all(rig.path("state")).unwrap();
+    rig.rowferry("teardown --yes").expect(0, &["removed the replication slot"]);
+    assert_eq!(provisions(&rig), 0);
+}

@@ -110,6 +110,11 @@ fn each_data_centre_is_compared_and_one_that_is_down_is_no_success() {
         until(refusal, || waits_for(&rig, refusal));
         daemon.kill();
     }
+    rig.configure_target(
+        &format!("url = '{}'", rig.target_url().replace("//", "//127.1.0.1,")),
+        "",
+    );
+    rig.rowferry("check").expect(78, &["does not name nodes of just one"]);
     target("local_dc = '1'");
     rig.rowferry("check").expect(78, &["cannot reach the target"]);
     target("local_dc = 'dc1'");

@@ -16,11 +16,12 @@ pub(crate) async fn teardown(config: &Config, is_confirmed: bool) -> Result<()> 
             Error::retry(format!("the pipeline {name} is running")).with_fix("stop it first")
         );
     }
-    let state = state_dir.exists().then(|| StateLock::take(state_dir)).transpose()?;
+    let state =
+        rowferry_checkpoint::exists(state_dir)?.then(|| StateLock::take(state_dir)).transpose()?;
     let (source, log) = Ends(config).source().await?;
     // A state that cannot be read is one reason to tear down.
-    if let Some(identity) =
-        rowferry_checkpoint::read(state_dir).ok().and_then(|state| state.identity)
+    let identity = rowferry_checkpoint::read(state_dir).ok().and_then(|state| state.identity);
+    if let Some(identity) = &identity
         && (&identity.name, &identity.source) != (name, &source.identity())
     {
         let cause = format!(
@@ -33,7 +34,7 @@ pub(crate) async fn teardown(config: &Config, is_confirmed: bool) -> Result<()> 
             "use that pipeline's settings; or, if its source is gone, remove the directory",
         ));
     }
-    let mut doomed = log.provisions().await?;
+    let mut doomed = log.provisions(identity.is_some()).await?;
     doomed.extend(state.as_ref().map(|_| format!("the state in {}", state_dir.display())));
     if doomed.is_empty() {
         output::result("there is nothing to remove");
@@ -43,7 +44,7 @@ pub(crate) async fn teardown(config: &Config, is_confirmed: bool) -> Result<()> 
         ask(name, &doomed)?;
     }
     let _lock = log.lock(name).await?;
-    log.remove_provisions().await?;
+    log.remove_provisions(identity.is_some()).await?;
     if let Some(state) = state {
         control::remove_socket(state_dir);
         state.remove_state()?;

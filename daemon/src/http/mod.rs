@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use rowferry_config::{Config, Protocol, Target};
 use rowferry_model::{Error, Result};
-use rowferry_pipeline::{Pipeline, describe_metrics, publish_process, publish_status};
+use rowferry_pipeline::{Pipeline, Process, describe_metrics, gauges};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -143,12 +143,9 @@ impl Site {
     }
 
     fn metrics(&self) -> String {
-        let (present, status) = (PrometheusBuilder::new().build_recorder(), self.pipeline.status());
-        metrics::with_local_recorder(&present, || {
-            publish_status(&status);
-            publish_process(&status.name, self.kinds, resident_bytes());
-        });
-        present.handle().render() + &self.registry.render()
+        let [source, target] = self.kinds;
+        let process = Process { source, target, resident_bytes: resident_bytes() };
+        gauges(&self.pipeline.status(), &process) + &self.registry.render()
     }
 
     fn lags(&self) -> MutexGuard<'_, LagHistory> {

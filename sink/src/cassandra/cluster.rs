@@ -139,20 +139,23 @@ async fn local_data_centre(session: &Session, settings: &CassandraSettings) -> R
         }
         None => {}
     }
-    let mut chosen =
-        nodes.first().filter(|first| nodes.iter().all(|node| node.datacenter == first.datacenter));
-    for host in &settings.endpoint.hosts {
-        if chosen.is_none() {
-            let mut addresses =
-                tokio::net::lookup_host(host.to_string()).await.into_iter().flatten();
-            chosen = addresses
-                .find_map(|address| nodes.iter().find(|node| node.address.ip() == address.ip()));
+    let (mut named, mut failure) = (BTreeSet::new(), None);
+    for host in settings.endpoint.hosts.iter().filter(|_| known.len() > 1) {
+        let found = tokio::net::lookup_host(host.to_string()).await;
+        for address in found.map_err(|error| failure = Some(outage(error))).into_iter().flatten() {
+            let node = nodes.iter().find(|node| node.address.ip() == address.ip());
+            named.extend(node.and_then(|node| node.datacenter.as_ref()));
         }
     }
-    chosen.and_then(|node| node.datacenter.clone()).ok_or_else(|| {
-        Error::config("the target has several data centres, and its URL names no node of one")
-            .with_fix(choose)
-    })
+    // Taking the first of several would choose another whenever its host had no address.
+    match (&Vec::from_iter(if known.len() > 1 { named } else { known })[..], failure) {
+        ([only], _) => Ok(only.to_string()),
+        ([], Some(failure)) => Err(failure),
+        _ => Err(Error::config(
+            "the target has several data centres, and its URL does not name nodes of just one",
+        )
+        .with_fix(choose)),
+    }
 }
 
 /// For writes and for reads. A read must meet every write, or a sweep could miss a stale row.

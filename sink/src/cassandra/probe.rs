@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rowferry_config::{Endpoint, Host, Tls, TlsMode};
-use rowferry_model::Error;
+use rowferry_model::{Error, ErrorKind};
 use rustls::ClientConfig;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -27,7 +27,11 @@ pub(super) async fn tls_problem(
         None => demand(host, &endpoint.tls).await,
     };
     let each = endpoint.hosts.iter().map(|host| tokio::time::timeout(TIMEOUT, probe(host)));
-    join_all(each).await.into_iter().flatten().flatten().next()
+    let problems = Vec::from_iter(join_all(each).await.into_iter().flatten().flatten());
+    // A host that is only down may take us once it is back.
+    let kind =
+        if problems.len() < endpoint.hosts.len() { ErrorKind::Retry } else { ErrorKind::Config };
+    problems.into_iter().next().map(|problem| Error { kind, ..problem })
 }
 
 async fn refusal(host: &Host, config: Arc<ClientConfig>) -> Option<Error> {

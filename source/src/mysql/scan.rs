@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::try_join_all;
 use mysql_common::constants::ColumnType;
 use mysql_common::row::Row;
 use rowferry_model::scan::{Bound, Cursor, Isolation, Scan, Scanner, Split};
@@ -17,7 +16,7 @@ use super::split_sql::{Sql, bound_from, select_bound, select_split};
 use super::temporal::{DateTime, clock_micros};
 use super::types::{MysqlType, bit_value};
 use crate::lock::Ping;
-use crate::net::{READ_TIMEOUT, within};
+use crate::net::{READ_TIMEOUT, open_up_to, within};
 use crate::wire::{Input, bit};
 
 /// Finding a split's end costs the server about as much as reading it, so a dense key is sampled.
@@ -40,7 +39,7 @@ pub(super) async fn open(
             1
         }
     };
-    let conns = try_join_all((0..count).map(|_| server.open(&settings))).await?;
+    let conns = open_up_to(count, || server.open(&settings)).await?;
     Ok(conns
         .into_iter()
         .map(|conn| Box::new(MysqlScanner { server: server.clone(), conn }) as _)

@@ -53,8 +53,9 @@ pub(super) async fn wait_until_visible(server: &Server, transactions: &[u32]) ->
             (id.wrapping_sub(first_unseen as u32) as i32) < 0
                 && running.iter().all(|&other| other as u32 != id)
         };
-        if transactions.iter().all(is_visible) {
-            return Ok(());
+        let Some(unseen) = transactions.iter().find(|id| !is_visible(id)) else { return Ok(()) };
+        if pause == POLL_INTERVAL {
+            server.reader_waits(format!("transaction {unseen} to become visible"));
         }
         tokio::time::sleep(pause).await;
         pause = POLL_INTERVAL.min(pause * 2);

@@ -59,6 +59,12 @@ impl Postgres {
         let server = Arc::new(Server::connect(endpoint, pipeline, publication).await?);
         Ok(Self { server, following: OnceLock::new(), has_waited: AtomicBool::new(false) })
     }
+
+    /// Whether we made the slot, and the publication. A slot has no mark, but our publication names it.
+    async fn provided(&self, is_bound: bool) -> Result<[bool; 2]> {
+        let publication = publication::is_provided(&self.server).await?;
+        Ok([(is_bound || publication) && slot::could_be_ours(&self.server).await?, publication])
+    }
 }
 
 #[async_trait]
@@ -162,17 +168,21 @@ impl Log for Postgres {
         Ok(slot::find(&self.server).await?.map(|slot| slot.retention()).unwrap_or_default())
     }
 
-    async fn provisions(&self) -> Result<Vec<String>> {
-        let server = &*self.server;
-        let slot = slot::is_provided(server).await?;
+    async fn provisions(&self, is_bound: bool) -> Result<Vec<String>> {
+        let ([slot, publication], server) = (self.provided(is_bound).await?, &self.server);
         let slot = slot.then(|| format!("the replication slot {}", server.slot));
-        let publication = publication::is_provided(server).await?;
         let publication = publication.then(|| format!("the publication {}", server.publication));
         Ok(slot.into_iter().chain(publication).collect())
     }
 
-    async fn remove_provisions(&self) -> Result<()> {
-        slot::remove(&self.server).await?;
-        publication::remove(&self.server).await
+    async fn remove_provisions(&self, is_bound: bool) -> Result<()> {
+        let [slot, publication] = self.provided(is_bound).await?;
+        if slot {
+            slot::remove(&self.server).await?;
+        }
+        if publication {
+            publication::remove(&self.server).await?;
+        }
+        Ok(())
     }
 }

@@ -177,9 +177,5 @@ pub(super) async fn is_provided(server: &Server) -> Result<bool> {
 }
 
 pub(super) async fn remove(server: &Server) -> Result<()> {
-    if is_provided(server).await? {
-        let sql = format!("DROP PUBLICATION {}", quote(&server.publication));
-        server.open(&[]).await?.run(&sql).await?;
-    }
-    Ok(())
+    server.open(&[]).await?.run(&format!("DROP PUBLICATION {}", quote(&server.publication))).await
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::future::try_join_all;
 use memchr::{memchr, memchr2};
 use rowferry_model::scan::{Bound, Cursor, Isolation, Relation, Scan, Scanner, Split};
 use rowferry_model::{Error, Result, Rows};
@@ -15,7 +14,7 @@ use super::decode::{Reading, Scratch};
 use super::pages::{self, PageBound};
 use super::server::{Server, literal};
 use super::split_sql::ScanSql;
-use crate::net::{READ_TIMEOUT, unexpected_answer, within};
+use crate::net::{READ_TIMEOUT, open_up_to, unexpected_answer, within};
 
 /// Stale statistics must not turn each read into a scan or sort of the table.
 pub(super) const BY_INDEX: [(&str, &str); 2] = [("enable_seqscan", "off"), ("enable_sort", "off")];
@@ -26,7 +25,7 @@ pub(super) async fn open(
     most: usize,
     isolation: Isolation,
 ) -> Result<Vec<Box<dyn Scanner>>> {
-    let mut conns = try_join_all((0..most).map(|_| server.open(&BY_INDEX))).await?;
+    let mut conns = open_up_to(most, || server.open(&BY_INDEX)).await?;
     if let (Isolation::SharedSnapshot, [first, others @ ..]) = (isolation, &mut conns[..]) {
         const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
         first.run(BEGIN).await?;

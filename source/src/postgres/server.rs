@@ -4,10 +4,11 @@
 //! defaults have no effect, and is checked to reach the same run of the same server as the first.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub(super) use postgres_protocol::escape::{escape_identifier as quote, escape_literal as literal};
 use rowferry_config::Endpoint;
+use rowferry_model::log::Waiting;
 use rowferry_model::schema::TableName;
 use rowferry_model::{Error, Result};
 use serde::Deserialize;
@@ -82,6 +83,8 @@ pub(super) struct Server {
     pub(super) publication: String,
     /// A replication connection has been let in.
     pub(super) may_replicate: AtomicBool,
+    /// Set once the log is followed.
+    pub(super) reader_waiting: OnceLock<Waiting>,
     /// As last read. Checks, scans and the log all go by the reading that the plan was made from.
     catalog: Mutex<Arc<Catalog>>,
     spare: Spare<Conn>,
@@ -107,6 +110,7 @@ impl Server {
             publication: publication.unwrap_or(&slot).to_owned(),
             slot,
             may_replicate: AtomicBool::new(false),
+            reader_waiting: OnceLock::new(),
             catalog: Mutex::default(),
             spare: Spare::new(conn),
         })
@@ -116,6 +120,10 @@ impl Server {
     pub(super) async fn open(&self, settings: &[(&str, &str)]) -> Result<Conn> {
         let (conn, facts) = dial(&self.access, &self.database, settings).await?;
         if facts == self.facts { Ok(conn) } else { Err(another_server()) }
+    }
+
+    pub(super) fn reader_waits(&self, reason: String) {
+        self.reader_waiting.get().into_iter().for_each(|tell| tell(reason.clone()));
     }
 
     pub(super) async fn open_for_replication(&self) -> Result<Conn> {

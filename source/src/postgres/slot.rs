@@ -126,16 +126,13 @@ pub(super) async fn provide(server: &Server) -> Result<bool> {
     Ok(true)
 }
 
-pub(super) async fn is_provided(server: &Server) -> Result<bool> {
+pub(super) async fn could_be_ours(server: &Server) -> Result<bool> {
     Ok(find(server).await?.is_some_and(|slot| !slot.is_foreign(server)))
 }
 
 pub(super) async fn remove(server: &Server) -> Result<()> {
-    if is_provided(server).await? {
-        evict_reader(server).await?;
-        server.open(&[]).await?.rows(DROP, &[&server.slot]).await?;
-    }
-    Ok(())
+    evict_reader(server).await?;
+    server.open(&[]).await?.rows(DROP, &[&server.slot]).await.map(drop)
 }
 
 /// We hold the pipeline's lock, so a connection of ours that still has the slot is a dead daemon's.

@@ -51,6 +51,7 @@ fn a_look_up_waits_until_its_transaction_is_visible() {
     rig.wait();
     with_commit_held(&rig, "UPDATE t SET id = 10 WHERE id = 1", || {
         until("the wait to show as lag", || rig.status()["lag_seconds"].as_f64() > Some(3.0));
+        assert!(crate::waits_for(&rig, "to become visible"));
     });
     assert_eq!(rig.assert_converges(), 3);
 }

@@ -199,7 +199,7 @@ impl<'a, T: Target> Service<'a, T> {
 
     fn stays_down_for_a_person(&self) {
         step(
-            "a halt or a wrong password is not restarted, and root's recopy leaves the state usable",
+            "a halt or a wrong password is not restarted, and root's commands leave the state usable",
         );
         let assert_failed = |code: &str, line: &str| {
             until("the unit to fail", || self.property("ActiveState") == "failed");
@@ -213,6 +213,10 @@ impl<'a, T: Target> Service<'a, T> {
             self.system.sh("find /var/lib/rowferry/shop ! -user rowferry").expect(0, &[]).stdout,
             ""
         );
+
+        self.system.sh("touch /var/lib/rowferry/shop/notes").expect(0, &[]);
+        self.rowferry("teardown --yes").expect(0, &[]);
+        self.rowferry("run --adopt '*' --until-caught-up").expect(0, &["it was adopted"]);
 
         let set_password = |password| {
             self.system.sh(&format!("echo {password} >/etc/rowferry/secrets/shop-source"))

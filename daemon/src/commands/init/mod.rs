@@ -63,7 +63,7 @@ pub(crate) async fn init(arguments: InitArgs) -> Result<()> {
         tables = listing.sections,
     );
     if path == Path::new("-") {
-        output::result(&text);
+        output::verbatim(text.trim_end());
         return Ok(());
     }
     File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(

@@ -106,6 +106,7 @@ pub(super) async fn open(
     let first_added = starts.into_iter().filter(|&since| since > from).min();
     let Conn { inbox, outbox } = conn;
     let (feedback, heartbeat) = Feedback::start(outbox);
+    let _ = server.reader_waiting.set(subscription.waiting);
     let reader = WalReader {
         server: server.clone(),
         inbox,
@@ -156,6 +157,7 @@ impl WalReader {
             if !self.server.value(IS_THERE, &[&self.sender_pid.to_string()]).await? {
                 return Err(Error::retry("the source's WAL stream went silent"));
             }
+            self.server.reader_waits("the source to decode its WAL".into());
         }
     }
 
