@@ -127,6 +127,11 @@ fn numbered_table(rig: &Rig<impl Target>, table: &str, rows: u64) {
     source.fill(table, 0..rows, &format!("n, NULLIF(n % 3, 0), REPEAT({digits}, 6)"));
 }
 
+/// Settings under which a copy lasts long enough to be disturbed.
+fn slow_copy(rows_per_second: u32) -> String {
+    format!("[snapshot]\nmax_rows_per_second = {rows_per_second}\n")
+}
+
 /// Runs the statements that `check` gave as fixes, and counts them.
 fn apply_fixes(rig: &Rig, found: &Outcome) -> usize {
     let fixes = found.stdout.lines().filter_map(|line| line.strip_prefix("  fix: "));

@@ -7,7 +7,7 @@ use rowferry_tests::http::{find_sample, get, request};
 use rowferry_tests::process::free_port;
 use rowferry_tests::{eventually, until};
 
-use crate::{BINARY, numbered_table, rig};
+use crate::{BINARY, numbered_table, rig, slow_copy};
 
 fn sample(metrics: &str, series: &str) -> f64 {
     find_sample(metrics, series).unwrap_or_else(|| panic!("no {series} in:\n{metrics}"))
@@ -109,7 +109,8 @@ fn status_works_before_during_and_after_a_run_in_a_deep_directory() {
 #[test]
 fn a_terminal_gets_bars_and_a_pipe_gets_none() {
     let rig = rig("progress");
-    numbered_table(&rig, "t", 150_000);
+    numbered_table(&rig, "t", 10_000);
+    rig.configure(&slow_copy(4000));
     let file = rig.path("pipeline.toml");
     let command =
         format!("stty cols 120 rows 30; {BINARY} run --until-caught-up -c {}", file.display());
@@ -120,6 +121,6 @@ fn a_terminal_gets_bars_and_a_pipe_gets_none() {
         assert!(drawn.contains(phrase), "{phrase} is not in {drawn}");
     }
     rig.cql("DROP TABLE $.t");
-    let plain = rig.catch_up().expect(0, &["copied 150000 rows into t"]);
+    let plain = rig.catch_up().expect(0, &["copied 10000 rows into t"]);
     assert!(!plain.stderr.contains(['\x1b', '\r', '█']), "{}", plain.stderr);
 }

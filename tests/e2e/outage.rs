@@ -8,7 +8,7 @@ use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 use rustix::process::Signal;
 
-use crate::{numbered_table, rig_between, rig_from, rig_on, waits_for};
+use crate::{numbered_table, rig_between, rig_from, rig_on, slow_copy, waits_for};
 
 fn until_copying(rig: &Rig) {
     until("the copy to begin", || rig.status()["tables"][0]["phase"] == "copying");
@@ -21,7 +21,8 @@ fn until_lag_shows(rig: &Rig) {
 fn of_the_source(dialect: Dialect) {
     let mut source = Database::start(dialect, &[]);
     let rig = rig_from("source_outage", &source);
-    numbered_table(&rig, "t", 120_000);
+    numbered_table(&rig, "t", 20_000);
+    rig.configure(&slow_copy(3000));
     source.shut_down();
     let _daemon = rig.spawn("run");
     until("the outage to show", || waits_for(&rig, "cannot reach the source"));
@@ -52,7 +53,7 @@ fn of_the_source(dialect: Dialect) {
         source.server.signal(Signal::CONT);
     }
     rig.sql("DELETE FROM t WHERE id % 100 = 1");
-    assert_eq!(rig.assert_converges(), 117_600);
+    assert_eq!(rig.assert_converges(), 19_600);
     assert_eq!(rig.status()["state"], "running");
 }
 
@@ -60,7 +61,8 @@ fn of_the_source(dialect: Dialect) {
 fn of_the_target() {
     let mut target = Cassandra::start(Options { sync_each_write: true, ..Options::default() });
     let mut rig = rig_between("target_outage", &Database::shared(Mysql), &target);
-    numbered_table(&rig, "t", 60_000);
+    numbered_table(&rig, "t", 20_000);
+    rig.configure(&slow_copy(3000));
     let daemon = rig.spawn("run");
     until_copying(&rig);
     target.server.stop("KILL");
@@ -80,7 +82,7 @@ fn of_the_target() {
     rig.sql("UPDATE t SET n = NULL WHERE id < 2500");
     let _daemon = rig.spawn("run");
     target.server.signal(Signal::CONT);
-    assert_eq!(rig.assert_converges(), 59_400);
+    assert_eq!(rig.assert_converges(), 19_800);
 }
 
 fn of_the_log_connection_alone(dialect: Dialect) {

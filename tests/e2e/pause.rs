@@ -5,7 +5,7 @@ use rowferry_tests::database::Dialect::{self, *};
 use rowferry_tests::rig::Rig;
 use rowferry_tests::{eventually, until};
 
-use crate::{numbered_table, rig_from, rig_on};
+use crate::{numbered_table, rig_from, rig_on, slow_copy};
 
 fn rows_in_target(rig: &Rig) -> i64 {
     rig.target.rows::<(i64,)>(&format!("SELECT COUNT(*) FROM {}.t", rig.name))[0].0
@@ -15,7 +15,7 @@ fn a_pause_stops_copy_and_log_and_outlasts_a_restart(dialect: Dialect) {
     let rig = rig_on("paused", dialect);
     numbered_table(&rig, "t", 3000);
     rig.rowferry("pause").expect(78, &["no pipeline has run"]);
-    rig.configure("[snapshot]\nmax_rows_per_second = 20");
+    rig.configure(&slow_copy(20));
     let daemon = rig.spawn("run");
     until("the copy to begin", || rig.status()["tables"][0]["phase"] == "copying");
     rig.rowferry("pause").expect(0, &["paused"]);

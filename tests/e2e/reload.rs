@@ -16,7 +16,7 @@ use crate::{numbered_table, rig, rig_on, rig_to};
 fn the_rate_holds_and_it_and_the_workers_change_during_a_copy(dialect: Dialect) {
     const RATE: u64 = 100;
     let rig = rig_on("throttled", dialect);
-    numbered_table(&rig, "t", 30_000);
+    numbered_table(&rig, "t", 10_000);
     rig.configure(&format!("[snapshot]\nworkers = 1\nmax_rows_per_second = {RATE}"));
     let (started, daemon) = (Instant::now(), rig.spawn("run"));
     let copied = || rig.status()["tables"][0]["rows_copied"].as_u64().unwrap_or(0);
@@ -42,7 +42,7 @@ fn the_rate_holds_and_it_and_the_workers_change_during_a_copy(dialect: Dialect) 
 
     rig.configure("");
     rig.rowferry("reload").expect(0, &["reloaded"]);
-    assert_eq!(rig.assert_converges(), 27_000);
+    assert_eq!(rig.assert_converges(), 9000);
     assert_eq!(
         daemon.log().matches("following the log from").count(),
         1,

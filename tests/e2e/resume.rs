@@ -5,7 +5,7 @@ use rowferry_tests::database::Dialect;
 use rowferry_tests::rig::Rig;
 use rowferry_tests::until;
 
-use crate::{numbered_table, position_kinds, rig_from, rig_on};
+use crate::{numbered_table, position_kinds, rig_from, rig_on, slow_copy};
 
 fn rows_copied(rig: &Rig, table: usize) -> u64 {
     rig.status()["tables"][table]["rows_copied"].as_u64().unwrap_or(0)
@@ -24,17 +24,19 @@ fn rows_by_version(rig: &Rig, table: &str) -> Vec<u64> {
 
 fn sigterm_drains_a_copy_and_no_row_is_copied_twice(dialect: Dialect) {
     let rig = rig_on("resume_copy", dialect);
-    numbered_table(&rig, "t", 200_000);
+    numbered_table(&rig, "t", 40_000);
+    rig.configure(&slow_copy(3000));
     let daemon = rig.spawn("run");
     until("the copy to begin", || rows_copied(&rig, 0) > 0);
     daemon.terminate();
     let before_stop = rows_copied(&rig, 0);
-    assert!(before_stop < 200_000);
+    assert!(before_stop < 40_000);
     assert_eq!(rig.status()["tables"][0]["phase"], "copying");
     assert_eq!(rows_by_version(&rig, "t"), [before_stop]);
 
+    rig.configure("");
     rig.catch_up();
-    assert_eq!(rows_by_version(&rig, "t"), [before_stop, 200_000 - before_stop]);
+    assert_eq!(rows_by_version(&rig, "t"), [before_stop, 40_000 - before_stop]);
     rig.reader().assert_all_equal();
 }
 
@@ -46,15 +48,18 @@ fn a_table_added_later_is_copied_while_the_others_go_on(dialect: Dialect) {
     // Its history, with another layout and DDL in it, lies ahead of the checkpoint.
     rig.sql("CREATE TABLE b (id TEXT); INSERT INTO b VALUES ('old'); DROP TABLE b");
     numbered_table(&rig, "b", 10);
-    rig.configure("[[table]]\nfrom = 'a'\n[[table]]\nfrom = 'b'");
-    rig.source().fill("b", 10..150_000, "n, n, 'x'");
+    let both = "[[table]]\nfrom = 'a'\n[[table]]\nfrom = 'b'";
+    rig.configure(&(slow_copy(100) + both));
+    rig.source().fill("b", 10..10_000, "n, n, 'x'");
 
     let _daemon = rig.spawn("run");
     rig.sql("DELETE FROM a WHERE id > 0");
     let count = format!("SELECT COUNT(*) FROM {}.a", rig.name);
     until("the change to arrive", || rig.target.rows::<(i64,)>(&count) == [(1,)]);
-    assert!(rows_copied(&rig, 1) < 150_000, "the change did not wait for the copy");
-    assert_eq!(rig.assert_converges(), 150_001);
+    assert!(rows_copied(&rig, 1) < 10_000, "the change did not wait for the copy");
+    rig.configure(both);
+    rig.rowferry("reload").expect(0, &[]);
+    assert_eq!(rig.assert_converges(), 10_001);
 }
 
 fn a_kill_halfway_through_a_large_transaction_loses_nothing(dialect: Dialect) {

@@ -173,6 +173,28 @@ fn run_to_end(command: &[String]) {
     assert!(done.status.success(), "{command:?}: {}", String::from_utf8_lossy(&done.stderr));
 }
 
+/// Kept beside the server, since making one takes seconds and the tests want dozens.
+fn empty_mysql_data() -> &'static Path {
+    static KEPT: OnceLock<PathBuf> = OnceLock::new();
+    KEPT.get_or_init(|| {
+        let home = installed("ROWFERRY_MYSQL_HOME");
+        let kept = home.join("empty-data");
+        if !kept.exists() {
+            let fresh = tempfile::tempdir_in(&home).expect("the tools are ours");
+            let mut command = vec![Mysql.program("mysqld").display().to_string()];
+            command.extend(words("--no-defaults --initialize-insecure"));
+            command.push(format!("--datadir={}", fresh.path().display()));
+            command.extend(is_root().then(|| "--user=root".into()));
+            run_to_end(&command);
+            // Each server then makes its own UUID.
+            std::fs::remove_file(fresh.path().join("auto.cnf")).expect("it was made");
+            // Another process may have been first.
+            let _ = std::fs::rename(fresh.path(), &kept);
+        }
+        kept
+    })
+}
+
 /// Creates the data directory, and gives the command that serves it.
 fn install_mysql(dialect: Dialect, folder: &Path) -> Vec<String> {
     let (folder, is_mysql) = (folder.display(), dialect == Mysql);
@@ -184,7 +206,12 @@ fn install_mysql(dialect: Dialect, folder: &Path) -> Vec<String> {
         [command, words(flags)].concat()
     };
     let mut serve = if is_mysql {
-        run_to_end(&command("mysqld", "--initialize-insecure"));
+        run_to_end(&[
+            "cp".into(),
+            "-r".into(),
+            empty_mysql_data().display().to_string(),
+            format!("{folder}/data"),
+        ]);
         command("mysqld", "--mysqlx=OFF --gtid-mode=ON --enforce-gtid-consistency=ON")
     } else {
         run_to_end(&command(

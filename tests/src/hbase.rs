@@ -115,7 +115,12 @@ impl Hbase {
         self.server.await_ready(|| TcpStream::connect(("127.0.0.1", self.master_port)).ok());
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/java/HbaseTool.java");
         let main = [source.to_owned(), self.client.port.to_string()];
-        let command = [&java::command("-Xmx1g -XX:+UseSerialGC"), &self.java, &main[..]].concat();
+        let command = [
+            &java::command("-Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1"),
+            &self.java,
+            &main[..],
+        ]
+        .concat();
         let tool = self.tool.insert(Server::start(scratch_folder("hbase-tool"), command));
         let is_ready = || self.client.try_for_each_line(&["describe", "hbase:namespace"], drop);
         self.server.await_ready(|| tool.await_ready(|| Some(is_ready().ok())));

@@ -71,8 +71,9 @@ SELECT
   ARRAY(SELECT json_build_object(
     'name', json_build_object('schema', nspname, 'name', relname),
     'is_ours', pg_has_role(relowner, 'USAGE'),
-    'may_use_schema', coalesce(has_schema_privilege(relnamespace, 'USAGE'), false),
-    'may_select_all', coalesce(has_table_privilege(t.oid, 'SELECT'), false),
+    -- A privilege is NULL on what was dropped just now. The next reading shows that it is gone.
+    'may_use_schema', coalesce(has_schema_privilege(relnamespace, 'USAGE'), true),
+    'may_select_all', coalesce(has_table_privilege(t.oid, 'SELECT'), true),
     'hides_rows', relrowsecurity AND row_security_active(t.oid),
     'schema_listing', (SCHEMA_LISTING),
     'parts', parts,
@@ -85,7 +86,7 @@ SELECT
         'modifier', atttypmod,
         'declared', format_type(atttypid, atttypmod),
         'generated', attgenerated,
-        'may_select', coalesce(has_column_privilege(t.oid, attnum, 'SELECT'), false),
+        'may_select', coalesce(has_column_privilege(t.oid, attnum, 'SELECT'), true),
         'nullable', NOT attnotnull OR EXISTS (
           SELECT FROM pg_constraint WHERE (conrelid, contype, conkey[1]) = (t.oid, 'n', attnum) AND NOT convalidated))
       FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),

@@ -7,7 +7,7 @@ use rowferry_tests::until;
 
 use super::{KEEPS_DELETES, Rig, rig};
 use crate::kill::survives_kills;
-use crate::{numbered_table, rig_between, rig_to, seed, waits_for};
+use crate::{numbered_table, rig_between, rig_to, seed, slow_copy, waits_for};
 
 const SMALL_CALLS_ONLY: &str =
     "hbase.rpc.rows.warning.threshold=600 hbase.rpc.rows.size.threshold.reject=true";
@@ -42,7 +42,8 @@ fn a_crash_and_a_restart_of_hbase_are_waited_out() {
     // A table may ask to skip the log, and must still keep what it acknowledged.
     rigs[0].hbase("create_namespace $");
     rigs[0].hbase(&format!("create $:t DURABILITY=SKIP_WAL cf {KEEPS_DELETES}"));
-    rigs.iter().for_each(|rig| numbered_table(rig, "t", 100_000));
+    rigs.iter().for_each(|rig| numbered_table(rig, "t", 20_000));
+    rigs.iter().for_each(|rig| rig.configure(&slow_copy(3000)));
     let mut daemons = rigs.each_ref().map(|rig| rig.spawn("run"));
     until("a copy to be under way", || {
         rigs[0].status()["tables"][0]["rows_copied"].as_u64() > Some(0)
@@ -62,7 +63,7 @@ fn a_crash_and_a_restart_of_hbase_are_waited_out() {
             daemons = rigs.each_ref().map(|rig| rig.spawn("run"));
         }
         hbase.resume();
-        rigs.iter().for_each(|rig| assert_eq!(rig.assert_converges(), 99_000));
+        rigs.iter().for_each(|rig| assert_eq!(rig.assert_converges(), 19_800));
     }
     assert!(daemons.iter_mut().all(|daemon| daemon.exit_status().is_none()));
 }

@@ -4,7 +4,7 @@ use rowferry_tests::rig::Rig;
 use rowferry_tests::{eventually, until};
 
 use super::rig;
-use crate::numbered_table;
+use crate::{numbered_table, slow_copy};
 
 fn until_copied_more_than(rig: &Rig, rows: u64) -> u64 {
     eventually("more splits", || {
@@ -17,9 +17,9 @@ fn stale_statistics_and_rows_that_move_on_disk_lose_nothing() {
     let rig = rig("stale_statistics");
     numbered_table(&rig, "t", 1);
     rig.sql("ALTER TABLE t SET (autovacuum_enabled = off); ANALYZE t");
-    rig.source().fill("t", 1..200_000, "n, n, repeat('x', 200)");
+    rig.source().fill("t", 1..50_000, "n, n, repeat('x', 200)");
     rig.rowferry("check").expect(0, &["about 1 rows"]);
-    rig.configure("[snapshot]\nworkers = 1");
+    rig.configure(&(slow_copy(4000) + "workers = 1"));
     // Each rewrite moves rows that are not yet read into pages that are: once stopped, once running.
     let daemon = rig.spawn("run");
     until_copied_more_than(&rig, 0);
@@ -36,8 +36,8 @@ fn stale_statistics_and_rows_that_move_on_disk_lose_nothing() {
     // So do updates, once there is room there.
     rig.sql("DELETE FROM t WHERE id < 4000");
     rig.sql("VACUUM t");
-    rig.sql("UPDATE t SET n = NULL WHERE id >= 199000; UPDATE t SET id = 0 WHERE id = 198000");
-    assert_eq!(rig.assert_converges(), 196_000);
+    rig.sql("UPDATE t SET n = NULL WHERE id >= 49000; UPDATE t SET id = 0 WHERE id = 48000");
+    assert_eq!(rig.assert_converges(), 46_000);
 }
 
 #[test]
@@ -47,9 +47,9 @@ fn a_partition_or_namesake_that_is_there_for_a_moment_leaves_no_rows() {
         "CREATE TABLE t (id int PRIMARY KEY, note text) PARTITION BY RANGE (id); CREATE TABLE _t_new (LIKE t INCLUDING ALL);
          CREATE TABLE p PARTITION OF t FOR VALUES FROM (0) TO (1000000)",
     );
-    rig.source().fill("t", 0..250_000, "n, repeat('x', 200)");
-    rig.source().fill("_t_new", 1_000_000..1_250_000, "n, repeat('y', 200)");
-    rig.configure("[snapshot]\nworkers = 1");
+    rig.source().fill("t", 0..30_000, "n, repeat('x', 200)");
+    rig.source().fill("_t_new", 1_000_000..1_030_000, "n, repeat('y', 200)");
+    rig.configure(&(slow_copy(2000) + "workers = 1"));
     rig.set_first("schema_changes = 'halt'");
     for (change, undoing) in [
         ("ALTER TABLE t ATTACH PARTITION _t_new DEFAULT", "ALTER TABLE t DETACH PARTITION _t_new"),
@@ -66,7 +66,7 @@ fn a_partition_or_namesake_that_is_there_for_a_moment_leaves_no_rows() {
         rig.sql(undoing);
     }
     rig.catch_up();
-    assert_eq!(rig.reader().assert_equal("t", "t"), 250_000);
+    assert_eq!(rig.reader().assert_equal("t", "t"), 30_000);
 }
 
 #[test]
