@@ -17,7 +17,8 @@ use crate::logging::LogFormat;
 #[command(
     version,
     after_help = "Exit codes: 0 done, 1 failed, 2 usage, 65 halted until a person \
-    acts, 78 bad configuration or failed check."
+    acts, 78 bad configuration or failed check.\n\nThe service rowferry@NAME runs \
+    /etc/rowferry/NAME.toml. The package's manual begins at /usr/share/doc/rowferry/quick-start.md."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]

@@ -1,7 +1,7 @@
 //! The status page. `maud` escapes all that is put into it.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use rowferry_pipeline::{Phase, Status, TableStatus};
+use rowferry_pipeline::{Activity, Phase, Status, TableStatus};
 
 use crate::progress;
 
@@ -26,7 +26,7 @@ pub(super) fn render(status: &Status, lag_plot: Markup) -> String {
                 header { h1 { (name) } span class={ "badge " (activity) } { (activity) } }
                 @if !status.waiting_for.is_empty() {
                     section.notice {
-                        h2 { "Waiting for" }
+                        h2 { @if status.activity == Activity::Retrying { "Waiting out an outage" } @else { "Waiting for" } }
                         @for reason in &status.waiting_for { p { (reason) } }
                     }
                 }
@@ -41,7 +41,7 @@ pub(super) fn render(status: &Status, lag_plot: Markup) -> String {
                 section {
                     h2 { (progress::tally(status)) }
                     table {
-                        thead { tr { th { "Target table" } th { "Source" } th { "Phase" } th colspan="2" { "Progress" } } }
+                        thead { tr { th { "Target table" } th.source { "Source" } th { "Phase" } th colspan="2" { "Progress" } } }
                         tbody { @for table in tables { (row(table)) } }
                     }
                 }

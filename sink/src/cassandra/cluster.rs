@@ -17,7 +17,7 @@ use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 
-use super::errors::{classify, connect_error, outage};
+use super::errors::{classify, connect_error, outage, while_schema_settles};
 use super::probe;
 
 /// Above the server's own timeouts, so that this one is for a server that has gone silent.
@@ -120,7 +120,12 @@ impl Cluster {
     pub(super) async fn change_schema(&self, cql: &str) -> Result<()> {
         let mut statement = Statement::new(cql);
         statement.set_request_timeout(Some(SCHEMA_CHANGE_TIMEOUT));
-        self.session.query_unpaged(statement, ()).await.map(drop).map_err(classify)
+        self.session
+            .query_unpaged(statement, ())
+            .await
+            .map(drop)
+            .map_err(classify)
+            .map_err(while_schema_settles)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use rowferry_config::Endpoint;
-use rowferry_model::Error;
+use rowferry_model::{Error, ErrorKind};
 use scylla::errors::{
     DbError, ExecutionError, NewSessionError, NextPageError, NextRowError, PagerExecutionError,
     PrepareError, RequestAttemptError, RequestError,
@@ -74,13 +74,35 @@ pub(super) fn classify(error: impl DriverError) -> Error {
     }
 }
 
+/// For a statement made from the catalogue as it was just read. A killed daemon's last change may
+/// be there before a node has applied it, or the other way round. The next session reads it again.
+pub(super) fn while_schema_settles(error: Error) -> Error {
+    const SIGNS: [&str; 5] = [
+        "Undefined column",
+        "does not exist",
+        "unconfigured table",
+        "already exists",
+        "conflicts with an existing column",
+    ];
+    match error.kind {
+        ErrorKind::Halt if SIGNS.iter().any(|sign| error.cause.contains(sign)) => {
+            Error::retry(error.cause)
+        }
+        _ => error,
+    }
+}
+
 /// Whether a replica gave up on a read for the tombstones that it met.
 pub(super) fn is_read_refused(error: &ExecutionError) -> bool {
     matches!(error.attempt(), Some(RequestAttemptError::DbError(DbError::ReadFailure { .. }, message)) if message.contains("TOMBSTONES"))
 }
 
 pub(super) fn outage(cause: impl Display) -> Error {
-    Error::retry(format!("cannot reach the target: {cause}"))
+    // The driver's later lines are about its own insides.
+    Error::retry(format!(
+        "cannot reach the target: {}",
+        cause.to_string().lines().next().unwrap_or_default()
+    ))
 }
 
 pub(super) fn connect_error(error: &NewSessionError, endpoint: &Endpoint) -> Error {

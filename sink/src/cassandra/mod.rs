@@ -26,6 +26,7 @@ use rowferry_model::sink::{Claim, Inspection, KeySampler, Sink, TableSink, needs
 use rowferry_model::{Error, Result};
 
 use self::cluster::Cluster;
+use self::errors::while_schema_settles;
 use self::layout::Layout;
 use self::limits::Limits;
 use self::table::CassandraTable;
@@ -113,7 +114,7 @@ impl Sink for Cassandra {
     }
 
     async fn has_rows(&self, table: &TargetTable) -> Result<bool> {
-        catalog::has_rows(&self.cluster, &table.name).await
+        catalog::has_rows(&self.cluster, &table.name).await.map_err(while_schema_settles)
     }
 
     async fn claim(
@@ -166,6 +167,11 @@ impl Sink for Cassandra {
             let layout = layout.map_err(|problems| Error::from_all(&problems))?;
             opening.push(CassandraTable::open(cluster.clone(), table.clone(), layout, limits));
         }
-        stream::iter(opening).boxed().buffered(PREPARES_IN_FLIGHT).try_collect().await
+        stream::iter(opening)
+            .boxed()
+            .buffered(PREPARES_IN_FLIGHT)
+            .try_collect()
+            .await
+            .map_err(while_schema_settles)
     }
 }
