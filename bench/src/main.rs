@@ -148,6 +148,16 @@ fn on_hbase(benchmark: Benchmark, servers: &Servers<Hbase>, arguments: &Argument
         Benchmark::Sqoop if servers.source.dialect == Mysql => {
             sqoop::compare(servers, arguments.rounds)
         }
+        Benchmark::Tables => {
+            // HBase sets megabytes aside for each region, and a thousand do not fit the usual heap.
+            let options = hbase::Options {
+                jvm_flags: "-Xmx12g -XX:+UseG1GC",
+                region_servers: 1,
+                ..Default::default()
+            };
+            let source = Database::start(servers.source.dialect, &[]);
+            tables::run(&Servers { source, target: &Hbase::start_untuned(options) });
+        }
         Benchmark::Copy => throughput::once(servers, Work::Copy, arguments.copy_rows),
         Benchmark::Backlog => throughput::once(servers, Work::Backlog, arguments.backlog_rows),
         _ => on_either(benchmark, servers, arguments),

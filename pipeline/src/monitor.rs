@@ -90,7 +90,9 @@ impl Monitor {
     }
 
     pub(crate) fn sessions_ended(&self) {
-        self.facts().session_failure = None;
+        let mut facts = self.facts();
+        facts.session_failure = None;
+        facts.copy_starts.clear();
     }
 
     pub(crate) fn is_retrying(&self) -> bool {

@@ -25,6 +25,8 @@ fn a_pause_stops_copy_and_log_and_outlasts_a_restart(dialect: Dialect) {
         (&"paused".into(), &held.into())
     );
 
+    assert!(status["tables"][0]["eta_seconds"].is_null());
+
     rig.sql("DELETE FROM t WHERE id < 2; INSERT INTO t (id) VALUES (-1), (-2), (-3)");
     rig.rowferry("wait --timeout 500ms").expect(1, &["paused until"]);
     rig.rowferry("verify").expect(1, &["the pipeline is paused"]);
