@@ -8,6 +8,7 @@ mod errand;
 mod http;
 mod logging;
 mod output;
+mod phrases;
 mod progress;
 mod reload;
 mod systemd;

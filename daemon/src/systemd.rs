@@ -10,7 +10,7 @@ use rowferry_model::Error;
 use rowferry_pipeline::{Activity, Pipeline};
 use sd_notify::NotifyState;
 
-use crate::{logging, progress};
+use crate::{logging, phrases};
 
 const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
 
@@ -33,7 +33,7 @@ pub(crate) async fn report(pipeline: &Pipeline) -> Infallible {
     let (mut is_ready, mut was_stuck, mut shown) = (false, false, String::new());
     loop {
         let (status, is_stuck) = (pipeline.status(), pipeline.is_stuck());
-        let line = one_line(&progress::headline(&status));
+        let line = one_line(&phrases::headline(&status));
         let becomes_ready = !is_ready
             && (status.activity != Activity::Starting || started.elapsed() > LONGEST_START);
         let news = [

@@ -1,7 +1,7 @@
 //! The gauges that follow from a status, in Prometheus's text format.
 //!
 //! They are written anew for each scrape, so lag keeps growing when the pipeline is stuck, and no
-//! series outlives its table. A registry would take several times as long over a thousand tables.
+//! series outlives its table. A new registry each time doubles the scrape of a thousand tables.
 
 use std::fmt::Write;
 

@@ -6,7 +6,7 @@ use rowferry_model::Result;
 use rowferry_pipeline::Status;
 
 use crate::control::{Address, Client};
-use crate::{output, progress};
+use crate::{output, phrases};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -50,7 +50,7 @@ fn render(status: &Status, out: &mut String) -> std::fmt::Result {
     status
         .source_log
         .iter()
-        .try_for_each(|log| writeln!(out, "log       {}", progress::source_log(log)))?;
+        .try_for_each(|log| writeln!(out, "log       {}", phrases::source_log(log)))?;
     status
         .max_rows_per_second
         .iter()
@@ -65,6 +65,6 @@ fn render(status: &Status, out: &mut String) -> std::fmt::Result {
     let width = status.tables.iter().map(|table| table.name.len()).max().unwrap_or(0);
     status.tables.iter().try_for_each(|table| {
         let (name, phase) = (&table.name, table.phase.label());
-        writeln!(out, "{name:width$}  {phase:11}  {}", progress::describe(table))
+        writeln!(out, "{name:width$}  {phase:11}  {}", phrases::describe(table))
     })
 }

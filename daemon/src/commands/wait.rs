@@ -5,7 +5,7 @@ use rowferry_pipeline::{Activity, Phase};
 
 use super::status::current;
 use crate::control::{Address, Client};
-use crate::progress;
+use crate::phrases;
 
 const LOOK_FOR_DAEMON_EVERY: Duration = Duration::from_millis(25);
 
@@ -47,7 +47,7 @@ async fn explain_timeout(address: &Address, timeout: Duration) -> Result<Error> 
     } else if let Some(reason) = status.waiting_for.first() {
         format!("the daemon is waiting: {reason}")
     } else if let Some(table) = unfinished {
-        format!("{} is {}, {}", table.name, table.phase.label(), progress::describe(table))
+        format!("{} is {}, {}", table.name, table.phase.label(), phrases::describe(table))
     } else {
         format!("the lag is {} s", status.lag_seconds.unwrap_or_default())
     };

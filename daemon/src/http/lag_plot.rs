@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 
-use crate::progress::span;
+use crate::phrases::span;
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 

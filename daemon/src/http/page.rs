@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rowferry_pipeline::{Activity, Phase, Status, TableStatus};
 
-use crate::progress;
+use crate::phrases;
 
 const REFRESH_SECONDS: u8 = 5;
 
@@ -35,11 +35,11 @@ pub(super) fn render(status: &Status, lag_plot: Markup) -> String {
                 }
                 section { (facts(status)) }
                 section {
-                    h2 { "Lag: " (progress::span(status.lag_seconds.unwrap_or_default())) }
+                    h2 { "Lag: " (phrases::span(status.lag_seconds.unwrap_or_default())) }
                     (lag_plot)
                 }
                 section {
-                    h2 { (progress::tally(status)) }
+                    h2 { (phrases::tally(status)) }
                     table {
                         thead { tr { th { "Target table" } th.source { "Source" } th { "Phase" } th colspan="2" { "Progress" } } }
                         tbody { @for table in tables { (row(table)) } }
@@ -75,7 +75,7 @@ fn facts(status: &Status) -> Markup {
             dd { code { (status.position.as_deref().unwrap_or("none yet")) } }
             @if let Some(log) = &status.source_log {
                 dt { "Log" }
-                dd { (progress::source_log(log)) }
+                dd { (phrases::source_log(log)) }
             }
             @if let Some(rate) = status.max_rows_per_second {
                 dt { "Limit" }
@@ -93,7 +93,7 @@ fn row(table: &TableStatus) -> Markup {
             td.source { (table.source) }
             td { span class={ "badge " (phase) } { (phase.replace('_', " ")) } }
             td.bar { @if table.phase != Phase::Dropped { progress value=(format!("{:.3}", table.copied_share())) {} } }
-            td.wrong[has_wrong_rows(table)] { (progress::describe(table)) }
+            td.wrong[has_wrong_rows(table)] { (phrases::describe(table)) }
         }
     }
 }
